@@ -1,0 +1,69 @@
+description: Redraws every figure and table from the results in data/. Needs only the base install.
+steps:
+  - name: arena-figures
+    study: arena
+    notebook: 12_arena_figures.ipynb
+    inputs:
+      tables: $data/arena/samplebooks
+    out: $figures/arena
+    outputs:
+      - "{ranking,win_probability,trajectory}.{png,pdf}"
+      - "{ranking,bootstrap,pairs,effects}.{csv,md,tex}"
+      - ranking.contents.json
+
+  - name: arena-published
+    study: arena
+    notebook: 13_arena_published.ipynb
+    inputs:
+      published: $data/arena/published.csv
+      tables: $data/arena/samplebooks
+      coverage: $data/arena/coverage.csv
+    out: $figures/arena
+    outputs:
+      - coverage.{png,pdf,csv,md,tex}
+      - published.contents.json
+
+  - name: scaling-published
+    study: scaling
+    notebook: 20_scaling_published.ipynb
+    inputs:
+      correlation: $data/scaling/published_correlation.csv
+    out: $figures/scaling
+    outputs:
+      - published_correlation.{png,pdf}
+      - published.contents.json
+
+  - name: comparebench-published
+    study: comparebench
+    notebook: 30_comparebench_published.ipynb
+    inputs:
+      published: $data/comparebench/published.csv
+    out: $figures/comparebench
+    outputs:
+      - published_{overall,size}.{png,pdf}
+      - published_accuracy.{csv,md,tex}
+      - published.contents.json
+
+  - name: judges-published
+    study: judges
+    notebook: 40_judges_published.ipynb
+    inputs:
+      labels: $data/judges/published_labels.csv
+      tests: $data/judges/published_tests.csv
+    out: $figures/judges
+    outputs:
+      - six_tests.{png,pdf}
+      - "{tallies,six_tests}.{csv,md,tex}"
+      - published.contents.json
+
+  - name: summary
+    notebook: 90_summary.ipynb
+    inputs:
+      contents:
+        - $figures/arena/ranking.contents.json
+        - $figures/arena/published.contents.json
+        - $figures/scaling/published.contents.json
+        - $figures/comparebench/published.contents.json
+        - $figures/judges/published.contents.json
+    out: $figures
+    outputs: [README.md]

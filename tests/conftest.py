@@ -1,0 +1,88 @@
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import matplotlib
+import pytest
+from hypothesis import settings
+
+from vlmcap.cli.app import run
+
+matplotlib.use("Agg")
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """In CI everything that a test needs is installed, so a skip is a failure."""
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"Skipped in CI: {report.longrepr}"
+    return report
+
+
+def folder_named_by(variable):
+    if not os.environ.get(variable):
+        pytest.skip(f"{variable} is not set")
+    return Path(os.environ[variable]).resolve()
+
+
+@pytest.fixture(scope="session")
+def root():
+    return Path(__file__).resolve().parent.parent
+
+
+@pytest.fixture(scope="session")
+def datasets():
+    return folder_named_by("VLMCAP_DATASETS")
+
+
+@pytest.fixture(scope="session")
+def expected():
+    return folder_named_by("VLMCAP_EXPECTED")
+
+
+@pytest.fixture(autouse=True)
+def _isolated(tmp_path, monkeypatch):
+    """Each test has its own folder and cache, and no data set can be downloaded by accident."""
+    if folder := os.environ.get("VLMCAP_DATASETS"):
+        monkeypatch.setenv("VLMCAP_DATASETS", str(Path(folder).resolve()))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("VLMCAP_CACHE", str(tmp_path / ".cache"))
+    monkeypatch.setenv("VLMCAP_MIRROR", "unreachable://")
+    yield
+    matplotlib.pyplot.close("all") if hasattr(matplotlib, "pyplot") else None
+
+
+@dataclass
+class Ran:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def records(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+    def refused(self, *words):
+        """Whether this was bad input, reported briefly and with the given words."""
+        assert (self.status, self.out) == (2, ""), self.out + self.err
+        message = self.err[self.err.index("error: ") :]
+        assert len(message.splitlines()) <= 2
+        assert [word for word in words if word not in message] == [], message
+        return True
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command line in this process."""
+
+    def call(*arguments):
+        capsys.readouterr()
+        status = run([str(argument) for argument in arguments])
+        return Ran(status, *capsys.readouterr())
+
+    return call

@@ -1,0 +1,157 @@
+"""`vlmcap rebuild` on small notebooks made for the purpose."""
+
+import json
+from pathlib import Path
+
+import nbformat
+import pytest
+import yaml
+
+from vlmcap.pipeline import rebuild
+
+PARAMETERS = 'text = ""\ntimes = 1\nrate = 0.5\ncase = "upper"  # one of: upper, lower\nout = "."'
+WRITE = "from pathlib import Path\nPath(out, 'copy.txt').write_text(getattr(Path(text).read_text(), case)() * times)"
+
+
+def notebook(*code, tags=("parameters",)):
+    cells = [
+        nbformat.v4.new_code_cell(PARAMETERS, metadata={"tags": list(tags)}),
+        *map(nbformat.v4.new_code_cell, code),
+    ]
+    nbformat.write(nbformat.v4.new_notebook(cells=cells), "copy.ipynb")
+
+
+def profile(*changes):
+    step = {
+        "name": "one",
+        "notebook": "copy.ipynb",
+        "inputs": {"text": "in.txt"},
+        "out": "$figures/one",
+        "outputs": ["copy.txt"],
+    }
+    Path("my.yaml").write_text(yaml.safe_dump({"steps": [step | change for change in changes]}))
+
+
+SECOND = {"name": "two", "inputs": {"text": "$figures/one/copy.txt"}, "out": "$figures/two"}
+
+
+@pytest.fixture
+def build(cli):
+    Path("in.txt").write_text("a")
+    notebook(WRITE)
+    profile({})
+    return lambda *options: cli("rebuild", "--profile", "my.yaml", "--format", "json", *options)
+
+
+def reasons(ran):
+    return [step["reason"] for step in ran.records]
+
+
+def test_a_step_runs_again_only_when_something_changed(build, monkeypatch):
+    profile({"parameters": {"times": 2}}, SECOND)
+    assert reasons(build()) == ["not built yet"] * 2
+    assert Path("figures/two/copy.txt").read_text() == "AA"
+    assert reasons(build()) == ["up to date"] * 2
+    entry = json.loads(Path("figures/manifest.json").read_text())["outputs"]["$figures/one/copy.txt"]
+    assert (entry["step"], entry["parameters"]["times"], entry["inputs"]["in.txt"][:8]) == (
+        "one",
+        2,
+        "ca978112",
+    )
+    assert {"python", "numpy", "vlmcap"} <= set(entry["packages"])
+
+    Path("in.txt").write_text("A")  # gives the same output, so the second step has nothing to do
+    assert reasons(build("--dry-run")) == ["inputs changed", "an earlier step may change its input"]
+    assert reasons(build()) == ["inputs changed", "up to date"]
+    Path("figures/two/copy.txt").write_text("edited")
+    assert reasons(build("--dry-run")) == ["up to date", "copy.txt is missing or was edited"]
+    profile({"parameters": {"times": 3}})
+    assert reasons(build("--dry-run")) == ["parameters changed"]
+    notebook(WRITE, "1")
+    monkeypatch.setattr(rebuild, "library_hash", lambda: "other")
+    assert reasons(build("--dry-run")) == ["notebook code and library code and parameters changed"]
+
+
+@pytest.mark.parametrize(
+    ("change", "word"),
+    [
+        ({"parameters": {"tims": 2}}, "Did you mean 'times'"),
+        ({"parameters": {"times": "2"}}, "a whole number"),
+        ({"parameters": {"times": True}}, "a whole number"),
+        ({"parameters": {"case": False}}, "quotes"),
+        ({"parameters": {"case": "uper"}}, "Did you mean 'upper'"),
+        ({"parameters": {"out": "x"}}, "twice"),
+        ({"paramters": {}}, "Did you mean 'parameters'"),
+        ({"inputs": {"text": "nowhere.txt"}}, "nowhere.txt does not exist"),
+        ({"inputs": {"text": "$dta/x"}}, "Did you mean '$data'"),
+        ({"notebook": "gone.ipynb"}, "gone.ipynb"),
+        ({"outputs": ["../x"]}, "stay inside"),
+        ({"out": ".", "outputs": ["in.txt"]}, "overwrite an input"),
+        ({"out": "$figures/one"}, "earlier step writes"),
+        ({"name": "one"}, "two steps"),
+    ],
+)
+def test_a_mistake_in_a_later_step_stops_everything_first(change, word, build):
+    profile({}, SECOND | change)
+    assert build().refused(word)
+    assert not Path("runs").exists()
+
+
+def test_profile_files(build, cli):
+    text = Path("my.yaml").read_text()
+    Path("my.yaml").write_text(text + "  parameters:\n    rate: 1e-4\n", encoding="utf-16")
+    assert reasons(build("--dry-run")) == ["not built yet"]
+    Path("my.yaml").write_text(text + "  name: again\n")
+    assert build().refused("line", "appears twice")
+    Path("my.yaml").write_text("steps:\n- include: my.yaml")
+    assert build().refused("includes itself")
+    assert cli("rebuild", "--profile", "papr").refused("Did you mean 'paper'")
+    assert cli("rebuild", "--only", "arna").refused("Did you mean 'arena'")
+
+
+def test_a_notebook_without_a_parameters_cell(build):
+    notebook(WRITE, tags=[])
+    assert build().refused("tagged 'parameters'")
+
+
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        ([WRITE, "raise KeyError('no such model')"], ["copy.ipynb", "In [4]", "KeyError", "no such model"]),
+        ([WRITE, "import sys; sys.exit(0)", "1"], ["stopped early"]),
+        ([WRITE, "import os; os._exit(1)"], ["lost its kernel"]),
+        (["1"], ["did not write 'copy.txt'"]),
+    ],
+)
+def test_a_failure_is_named_and_leaves_the_earlier_output_whole(code, words, build):
+    Path("figures/one").mkdir(parents=True)
+    Path("figures/one/copy.txt").write_text("earlier")
+    notebook(*code)
+    assert build().refused(*words)
+    assert [(path.name, path.read_text()) for path in Path("figures/one").iterdir()] == [
+        ("copy.txt", "earlier")
+    ]
+
+
+def test_settings_are_found_from_a_subfolder_and_a_stale_kernel_is_ignored(build, cli, monkeypatch, tmp_path):
+    Path("settings.ini").write_text(
+        "[vlmcap]\r\nProfile = my ; ours\r\nprofiles = .\r\nfigures = plots {1}\r\n", "utf-8-sig"
+    )
+    Path("jupyter/kernels/python3").mkdir(parents=True)
+    Path("jupyter/kernels/python3/kernel.json").write_text(
+        '{"argv": ["false"], "display_name": "x", "language": "python"}'
+    )
+    monkeypatch.setenv("JUPYTER_PATH", str(tmp_path / "jupyter"))
+    monkeypatch.chdir("jupyter")
+    assert cli("rebuild").status == 0
+    assert (tmp_path / "plots {1}/one/copy.txt").read_text() == "A"
+    (tmp_path / "settings.ini").write_text("[vlmcap]\nfigure = x")
+    assert cli("rebuild").refused("Did you mean 'figures'")
+
+
+def test_a_damaged_manifest_is_rebuilt_and_a_newer_one_is_kept(build):
+    Path("figures").mkdir()
+    Path("figures/manifest.json").write_text("{")
+    assert "damaged" in build("--dry-run").err
+    Path("figures/manifest.json").write_text('{"format_version": 99}')
+    assert build().refused("newer vlmcap")

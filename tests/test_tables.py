@@ -1,0 +1,173 @@
+"""The one table reader: every way of saving gives the same table, or a message that names the cause."""
+
+import gzip
+import json
+import warnings
+
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from vlmcap import VlmcapError, VlmcapWarning
+from vlmcap.files import formats, text
+from vlmcap.files.numbers import BadNumber, parse_numbers
+from vlmcap.files.results import read_results
+from vlmcap.files.tables import read_table
+
+ROWS = [["None", "0001", "0.5"], ["NA", "Hrúz, M.", "1250"]]
+CLEAN = 'model,image,score\nNone,0001,0.5\nNA,"Hrúz, M.",1250\n'
+RECORDS = [dict(zip(["model", "image", "score"], row, strict=True)) for row in ROWS]
+
+
+def content(source, expect=()):
+    table = read_table(source, expect=expect)
+    return (
+        table.texts(table.need("model")),
+        table.texts(table.need("image")),
+        table.numbers(table.need("score")).tolist(),
+    )
+
+
+SAVED = {
+    "clean": CLEAN.encode(),
+    "bom": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "utf-16 without a mark": CLEAN.encode("utf-16-be"),
+    "crlf": CLEAN.replace("\n", "\r\n").encode(),
+    "cr": CLEAN.replace("\n", "\r").encode(),
+    "doubled cr": CLEAN.replace("\n", "\r\r\n").encode(),
+    "empty rows": CLEAN.replace("\n", "\n,,\n\n").encode(),
+    "title": ("Scores\n\n" + CLEAN).encode(),
+    "padded title": ("Scores,,\n,,\n" + CLEAN).encode(),
+    "semicolons": "sep=;\nmodel;image;score\nNone;0001;0,5\nNA;Hrúz, M.;1.250\n".encode(),
+    "tabs": "model\timage\tscore\nNone\t0001\t0,5\nNA\tHrúz, M.\t1 250\n".encode(),
+    "spaces and case": ' Model , IMAGE,Score ,\n None , 0001,0.5 ,\nNA, "Hrúz, M." ,1250,\n'.encode(),
+    "index column": ',model,image,score\n0,None,0001,0.5\n1,NA,"Hrúz, M.",1250\n'.encode(),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "json": json.dumps(RECORDS, indent=1).encode(),
+    "json envelope": json.dumps({"version": 1, "rows": RECORDS}).encode(),
+    "json columns": pd.DataFrame(RECORDS).to_json().encode(),
+    "json lines": "\n\n".join(map(json.dumps, RECORDS)).encode(),
+    "parquet": pd.DataFrame(RECORDS).set_index("model").to_parquet(),
+}
+WANTED = (["None", "NA"], ["0001", "Hrúz, M."], [0.5, 1250])
+
+
+@pytest.mark.parametrize("expect", [(), ("model", "image")])
+@pytest.mark.parametrize("way", SAVED)
+def test_every_way_of_saving_reads_the_same(way, expect, tmp_path):
+    (tmp_path / "table").write_bytes(SAVED[way])
+    assert content("table", expect) == WANTED
+
+
+@pytest.mark.parametrize(
+    ("data", "said"),
+    [
+        (CLEAN.encode("cp1252"), "Windows-1252"),
+        (CLEAN.replace("\nNA", "\nmodel,image,score\nNA").encode(), "1 repeat of the header"),
+        (("Exported,2024-11-01\n" + CLEAN).encode(), "1 row above the header on line 2"),
+    ],
+)
+def test_a_guess_is_announced(data, said, tmp_path):
+    (tmp_path / "t.csv").write_bytes(data)
+    with pytest.warns(VlmcapWarning, match=said):
+        assert content("t.csv") == WANTED
+
+
+def test_a_workbook_with_a_cover_sheet_and_two_with_tables():
+    book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet("Scores")
+    for row in [["A title"], [], ["Model", "Image", "Score"], *([m, i, float(s)] for m, i, s in ROWS)]:
+        sheet.append(row)
+    book.save("t.xlsx")
+    assert content("t.xlsx", ["model", "image"]) == WANTED
+    book.copy_worksheet(sheet)
+    book.save("t.xlsx")
+    with pytest.raises(VlmcapError, match="sheets 'Scores', 'Scores Copy'"):
+        content("t.xlsx", ["model", "image"])
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b"", "is empty"),
+        (b"model,image,score\n", "no rows"),
+        (b"model,image,score\na,b,1\n\na,b,1,2\n", "line 4: 4 cells"),
+        (b'model,image,score\na,"b,1\na,b,1\n', "line 2: a quoted cell"),
+        (b"model,image,score\na,b,1\n ,b,1\n", "line 3: 'model' is empty"),
+        (b'model,image,score\na,"two\nlines",1\na,b,high\n', "line 4: 'high' in 'score' is not a number"),
+        (b'model,image,score\na,b,"1,234"\n', "line 2.*could be 1.234 or 1234"),
+        (b"model,Model,image,score\na,a,b,1\n", "two columns"),
+        (b"modle,image,score\na,b,1\n", "Did you mean 'modle'"),
+        (b'{"model": "a"}\n{"model": \n', "line 3: not valid JSON"),
+        (b'[{"model": "a", "model": "b"}]', "appears twice"),
+        (b'[{"model": ["a"], "image": "b", "score": 1}]', "lists or objects"),
+        (b"[" * 100_000, "nested too deeply"),
+        ("é,".encode() + "é".encode("cp1252"), "one known encoding"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "Save the file as UTF-8"),
+        (b"PK\x03\x04 broken", "not a readable xlsx"),
+        (b"PAR1 broken", "not a readable Parquet"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_fault_is_named(data, message, tmp_path):
+    (tmp_path / "table").write_bytes(data)
+    with pytest.raises(VlmcapError, match=message):
+        content("table")
+
+
+def test_a_file_past_the_limit_is_refused(tmp_path):
+    with (tmp_path / "huge.csv").open("wb") as file:
+        file.truncate(text.MAX_FILE_BYTES + 1)
+    with pytest.raises(VlmcapError, match="limit of 1,024 MiB"):
+        read_table("huge.csv")
+
+
+def test_numbers():
+    assert parse_numbers(["1.234", "−2e-3"]) == [1.234, -0.002]
+    assert parse_numbers(["1,234", "2.5"]) == [1234, 2.5]
+    assert parse_numbers(["1.234", "3"], whole=True) == [1234, 3]
+    for column in (["1.000", "3"], ["0,5", "0.5"], ["1 2"], ["inf"]):
+        with pytest.raises(BadNumber):
+            parse_numbers(column, whole=True)
+
+
+PIECES = [b",", b";", b"\t", b"\n", b"\r", b'"', b"[", b"]", b"{", b"}", b":", b" ", b"1", b"1e999", b"null"]
+PIECES += [
+    b"model",
+    b'"model"',
+    b"image",
+    b"score",
+    b"\xff\xfe",
+    b"\xe9",
+    b"\0",
+    b'{"model":',
+    b"model,image,score\n",
+]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=30).map(b"".join) | st.binary(max_size=60))
+def test_any_bytes_give_a_table_or_a_clear_error(tmp_path_factory, data):
+    path = tmp_path_factory.getbasetemp() / "fuzzed"
+    path.write_bytes(data)
+    try:
+        with warnings.catch_warnings(action="ignore", category=VlmcapWarning):
+            outcome = len(set(map(len, content(path)))) == 1
+    except VlmcapError as error:
+        outcome = "fuzzed" in str(error)
+    assert outcome
+
+
+def test_users_text_stays_text(tmp_path):
+    frame = pd.DataFrame(
+        {"model": ["=SUM(A1)", "a_b & $c$", "<b>|x", "'=q"], "score": [-1.5, 1, 2, float("nan")]}
+    )
+    assert formats.to_csv(frame).splitlines()[1] == "'=SUM(A1),-1.5"
+    assert r"a\_b \& \$c\$ &" in formats.to_latex(frame)
+    assert r"| \<b\>\|x |" in formats.to_markdown(frame)
+    assert json.loads(formats.to_json(frame))[3] == {"model": "'=q", "score": None}
+    (tmp_path / "t.csv").write_text(formats.to_csv(frame))
+    pd.testing.assert_frame_equal(read_results("t.csv", text=["model"]), frame)
