@@ -4,10 +4,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import matplotlib
+import matplotlib.pyplot as plt
 import pytest
 from hypothesis import settings
+from PIL import Image
+from providers import Provider
 
 from vlmcap.cli.app import run
+
+KEY = "made-up-key-0123456789"
+SMOL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
 matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -53,7 +59,32 @@ def _isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("VLMCAP_CACHE", str(tmp_path / ".cache"))
     monkeypatch.setenv("VLMCAP_MIRROR", "unreachable://")
     yield
-    matplotlib.pyplot.close("all") if hasattr(matplotlib, "pyplot") else None
+    plt.close("all")
+
+
+@pytest.fixture
+def provider(monkeypatch):
+    """Points every hosted backend at a local server."""
+    with Provider() as server:
+        for name in ("OPENAI", "ANTHROPIC", "GEMINI"):
+            monkeypatch.setenv(f"{name}_API_KEY", KEY)
+        for name, path in [("OPENAI", "/v1"), ("ANTHROPIC", ""), ("GOOGLE_GEMINI", "")]:
+            monkeypatch.setenv(f"{name}_BASE_URL", server.url + path)
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def pictures(tmp_path):
+    """Makes a folder of small images, the n-th with a red value of n."""
+
+    def make(n):
+        (tmp_path / "pictures").mkdir(exist_ok=True)
+        for k in range(n):
+            Image.new("RGB", (40, 30), (k, 100, 200)).save(tmp_path / f"pictures/{k:02}.png")
+        return tmp_path / "pictures"
+
+    return make
 
 
 @dataclass

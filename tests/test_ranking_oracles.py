@@ -87,6 +87,7 @@ def test_pairwise_tests_equal_a_jackknife_by_choix(samplebooks):
 def test_the_trajectory_equals_choix_on_the_votes_so_far(samplebooks):
     history = vlmcap.rank(samplebooks.sample(frac=1, random_state=0)).trajectory()
     assert history.index.tolist() == list(range(1, 1351))
+    samplebooks = samplebooks.sort_values("timestamp")
     for n in (78, 125, 1350):
         np.testing.assert_allclose(
             history.loc[n], special.softmax(by_choix(samplebooks[:n], history.columns)), atol=1e-7

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['app', 'run', 'main']
 
-# %% ../../nbs/lib/cli/app.ipynb #7f9ff4ee
+# %% ../../nbs/lib/cli/app.ipynb #15964cba
 import io
 import os
 import sys
@@ -16,13 +16,13 @@ from typing import Annotated
 
 import typer
 
-from . import pipeline, rank
+from . import caption, pipeline, rank
 from .output import note
 from ..errors import VlmcapError, VlmcapWarning
 
-# %% ../../nbs/lib/cli/app.ipynb #7437b001
+# %% ../../nbs/lib/cli/app.ipynb #563cde29
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (pipeline.rebuild, rank.rank):
+for command in (pipeline.rebuild, caption.caption, rank.rank):
     app.command()(command)
 
 
