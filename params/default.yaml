@@ -18,10 +18,26 @@ steps:
       published: $data/arena/published.csv
       tables: $data/arena/samplebooks
       coverage: $data/arena/coverage.csv
+      schedules: $data/arena/schedules.csv
     out: $figures/arena
     outputs:
-      - coverage.{png,pdf,csv,md,tex}
+      - "{coverage,schedules}.{png,pdf,csv,md,tex}"
       - published.contents.json
+
+  - name: arena-report
+    study: arena
+    notebook: 16_arena_report.ipynb
+    parameters:
+      note: Costs assume a machine at $0.10 an hour, and include loading each model.
+    inputs:
+      votes: $data/arena/live/votes.csv
+      captions: $data/arena/live/captions.jsonl
+      images: $data/photos
+    out: $figures/arena
+    outputs:
+      - report.html
+      - report_ranking.{png,pdf,csv,md,tex}
+      - report.contents.json
 
   - name: scaling-published
     study: scaling
@@ -62,6 +78,7 @@ steps:
       contents:
         - $figures/arena/ranking.contents.json
         - $figures/arena/published.contents.json
+        - $figures/arena/report.contents.json
         - $figures/scaling/published.contents.json
         - $figures/comparebench/published.contents.json
         - $figures/judges/published.contents.json

@@ -10,4 +10,4 @@ steps:
     inputs:
       strengths: $data/arena/published.csv
     out: $data/arena
-    outputs: [coverage.csv]
+    outputs: [coverage.csv, schedules.csv]

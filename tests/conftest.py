@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import matplotlib.pyplot as plt
 import pytest
 from hypothesis import settings
 from PIL import Image
+from playwright.sync_api import sync_playwright
 from providers import Provider
 
 from vlmcap.cli.app import run
@@ -117,3 +119,19 @@ def cli(capsys):
         return Ran(status, *capsys.readouterr())
 
     return call
+
+
+@pytest.fixture
+def page():
+    """A page in the Chromium that is on the path. An error in its scripts fails the test."""
+    if not (
+        chromium := shutil.which("chromium")
+        or shutil.which("chromium-browser")
+        or shutil.which("google-chrome")
+    ):
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        page, errors = playwright.chromium.launch(executable_path=chromium).new_page(), []
+        page.on("pageerror", lambda error: errors.append(error))
+        yield page
+        assert errors == []

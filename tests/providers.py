@@ -75,12 +75,8 @@ class Handler(BaseHTTPRequestHandler):
         with server.lock:
             server.active -= 1
         if isinstance(kind, int):  # real providers do echo a wrong key
-            reply = {
-                "error": {
-                    "code": kind,
-                    "message": f"Trouble with {[v for k, v in self.headers.items() if 'key' in k.lower() or k.lower() == 'authorization']}",
-                }
-            }
+            keys = [value for name, value in self.headers.items() if "key" in value]
+            reply = {"error": {"code": kind, "message": f"Trouble with {keys}"}}
         else:
             write = (
                 openai_reply

@@ -58,7 +58,7 @@ def test_a_huge_image_is_refused_from_its_header(side):
 
 
 def test_a_file_that_was_cut_short_is_named(root):
-    with pytest.raises(VlmcapError, match="half.jpg could not be read"):
+    with pytest.raises(VlmcapError, match=r"half\.jpg could not be read"):
         load_image((root / "data/photos/cat.jpg").read_bytes()[:5000], name="half.jpg")
 
 

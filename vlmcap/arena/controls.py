@@ -18,9 +18,9 @@ from ..stats.bradley_terry import Floats
 
 CONTROLS = ("length", "side")
 
-# %% ../../nbs/lib/arena/controls.ipynb #1f7af28e
+# %% ../../nbs/lib/arena/controls.ipynb #9f7e43f4
 def _word_counts(votes: Votes, source: TableLike) -> tuple[Floats, Floats]:
-    captions = read_model_captions(source)
+    captions = read_model_captions(source)[["image", "model", "text"]]
     images = votes.table.labels(votes.table.need(*IMAGE_COLUMNS))
     known = match_images(images.names, set(captions["image"]))
     words = {(image, model): len(text.split()) for image, model, text in captions.itertuples(index=False)}
@@ -49,6 +49,15 @@ def length_ratio(votes: Votes, captions: TableLike | None) -> Floats:
     return np.asarray(np.log(np.maximum(first, 1)) - np.log(np.maximum(second, 1)), float)
 
 
+def _on_the_left(votes: Votes) -> Floats:
+    """1 for a vote with sides, and 0 for a model's vote, which is made of both orders."""
+    if (column := votes.table.find("first_order")) is None:
+        return np.ones(len(votes.score))
+    if all(orders := votes.table.texts(column, allow_empty=True)):
+        raise VlmcapError("Every vote was asked in both orders, so it has no side.")
+    return np.array([not order for order in orders], float)
+
+
 def covariates(votes: Votes, control: Sequence[str], captions: TableLike | None) -> Floats | None:
     """One column for each control, or `None` without any."""
     for name in control:
@@ -57,7 +66,5 @@ def covariates(votes: Votes, control: Sequence[str], captions: TableLike | None)
         raise VlmcapError(
             f"{votes.table.name} does not say which model was on the left, so side can't be controlled for."
         )
-    columns = [
-        length_ratio(votes, captions) if name == "length" else np.ones(len(votes.score)) for name in control
-    ]
+    columns = [length_ratio(votes, captions) if name == "length" else _on_the_left(votes) for name in control]
     return np.column_stack(columns) if columns else None

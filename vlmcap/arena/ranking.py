@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_MODELS', 'rank']
 
-# %% ../../nbs/lib/arena/ranking.ipynb #c8e95192
+# %% ../../nbs/lib/arena/ranking.ipynb #c297b012
 from collections.abc import Mapping, Sequence
 from functools import partial
 from numbers import Integral, Real
@@ -17,8 +17,8 @@ from scipy.special import expit, softmax
 
 from .controls import covariates
 from .result import Method, Ranking
-from .trajectory import trajectory
 from .votes import Votes, read_clusters, read_votes
+from .voting import voted_captions
 from ..errors import VlmcapError, check_choice, counted, listing, warn
 from ..files.tables import Labels, TableLike
 from ..stats.bradley_terry import Bools, Cells, Floats, Ints, fit, has_finite_fit
@@ -98,7 +98,7 @@ def _bootstrap_units(rows: Contests, labels: Labels | None, order: Ints) -> Unit
     drawn = np.lexsort(keys)
     return Units(units.contests, np.argsort(drawn), units.copies[drawn])
 
-# %% ../../nbs/lib/arena/ranking.ipynb #a0aa4921
+# %% ../../nbs/lib/arena/ranking.ipynb #c82bd99f
 def _record(votes: Votes, rows: Contests, wins: Floats, totals: Floats) -> dict[str, Any]:
     cells, n = rows.cells, len(votes.models)
     tied = np.flatnonzero(votes.score == 0.5)
@@ -127,6 +127,7 @@ def _pairs(models: list[str], result: Uncertainty | None, level: float) -> pd.Da
             "win_probability": expit(result.pairs.estimate),
             "ci_low": expit(result.pairs.low),
             "ci_high": expit(result.pairs.high),
+            "std_error": result.pairs.error,  # of the log odds
             "p_value": result.pairs.p_value,
             "p_holm": result.p_holm,
             "differs": result.p_holm < 1 - level,
@@ -144,9 +145,9 @@ def _effects(control: Sequence[str], result: Uncertainty | None) -> pd.DataFrame
     }
     return pd.DataFrame(columns | {"p_value": found.p_value}, index=pd.Index(list(control), name="effect"))
 
-# %% ../../nbs/lib/arena/ranking.ipynb #3671fd9d
+# %% ../../nbs/lib/arena/ranking.ipynb #d5f9664f
 def rank(
-    votes: TableLike,
+    votes: TableLike | Votes,
     *,
     cluster: str | None = "auto",
     interval: str | None = "jackknife",
@@ -157,13 +158,14 @@ def rank(
     captions: TableLike | None = None,
     columns: Mapping[str, str] | None = None,
     winner_by: str = "auto",
+    judges: Sequence[str] = (),
 ) -> Ranking:
     """Rank models by Bradley-Terry strength.
 
     Parameters
     ----------
     votes
-        A file, DataFrame or records: `winner, loser`, or `model_a, model_b, winner`.
+        A store of votes, or a file, DataFrame or records: `winner, loser`, or `model_a, model_b, winner`.
     cluster
         The column whose votes depend on each other. `"auto"` finds it by name; `None` takes every
         vote as independent.
@@ -179,10 +181,17 @@ def rank(
         Your own names for `left`, `right`, `winner`, `loser` or `count`.
     winner_by
         `"name"` or `"side"`, for when the winner column could be read as either.
+    judges
+        Count only these judges' votes.
     """
     _check_settings(interval, level, resamples, seed)
     control = tuple(dict.fromkeys([control] if isinstance(control, str) else control))
-    read = read_votes(votes, columns=columns, winner_by=winner_by)
+    read = (
+        votes
+        if isinstance(votes, Votes)
+        else read_votes(votes, columns=columns, winner_by=winner_by, judges=judges)
+    )
+    captions = voted_captions(votes, captions)
     models, n = read.models, len(read.models)
     if n > MAX_MODELS:
         raise VlmcapError(
@@ -236,6 +245,7 @@ def rank(
         control=control,
         used_prior=full.used_prior,
         resamples_with_prior=with_prior,
+        model_labelled=read.model_labelled,
     )
     frame = pd.DataFrame({name: values[order] for name, values in table.items()}, index=index)
     return Ranking(
@@ -243,5 +253,6 @@ def rank(
         method,
         partial(_pairs, models, result, level),
         partial(_effects, control, result),
-        partial(trajectory, read),
+        read,
+        captions,
     )

@@ -5,22 +5,27 @@
 # %% auto #0
 __all__ = ['Method', 'win_probability', 'Ranking']
 
-# %% ../../nbs/lib/arena/result.ipynb #a93af075
+# %% ../../nbs/lib/arena/result.ipynb #4d67b440
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from html import escape
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from .trajectory import trajectory
+from .votes import Votes
 from ..errors import counted
 from ..files.formats import to_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# %% ../../nbs/lib/arena/result.ipynb #adb99e94
+    from vlmcap.files.images import ImagesLike
+
+# %% ../../nbs/lib/arena/result.ipynb #48491ac8
 @dataclass(frozen=True)
 class Method:
     """How a ranking was made. `cluster` is the column that was used, and `units` its distinct values."""
@@ -35,9 +40,12 @@ class Method:
     control: tuple[str, ...]
     used_prior: bool
     resamples_with_prior: int
+    model_labelled: int
 
     def __str__(self) -> str:
         text = f"Bradley-Terry on {counted(self.votes, 'vote')}"
+        if self.model_labelled:
+            text += f" ({'all' if self.model_labelled == self.votes else f'{self.model_labelled:,}'} model-labelled)"
         if self.control:
             text += f", controlling for {' and '.join(self.control)}"
         if self.interval is None:
@@ -49,7 +57,7 @@ class Method:
             return text + ", taking the votes as independent."
         return text + f", clustered by {self.cluster} ({counted(self.units, 'cluster')})."
 
-# %% ../../nbs/lib/arena/result.ipynb #cd8eac3e
+# %% ../../nbs/lib/arena/result.ipynb #186d3294
 def win_probability(strength: "pd.Series[float]") -> pd.DataFrame:
     """The chance that the row's model beats the column's, with a tie as half a win."""
     values = strength.to_numpy()[:, None]
@@ -68,7 +76,8 @@ class Ranking:
     method: Method
     _pairs: Callable[[], pd.DataFrame] = field(repr=False)
     _effects: Callable[[], pd.DataFrame] = field(repr=False)
-    _trajectory: Callable[[], pd.DataFrame] = field(repr=False)
+    _votes: Votes = field(repr=False)
+    _captions: pd.DataFrame | None = field(repr=False)
 
     @cached_property
     def pairs(self) -> pd.DataFrame:
@@ -86,7 +95,23 @@ class Ranking:
 
     def trajectory(self) -> pd.DataFrame:
         """Votes so far × model: the strengths after each vote, without controls."""
-        return self._trajectory()
+        return trajectory(self._votes)
+
+    def report(
+        self, out: str | Path, *, images: "ImagesLike | None" = None, source: str = "measured", note: str = ""
+    ) -> Path:
+        """Write the report, one HTML file, to a folder or a file name. It shows the captions given to `rank`."""
+        from vlmcap.arena.report import write_report
+
+        return write_report(
+            self,
+            self._votes,
+            Path(out).expanduser(),
+            captions=self._captions,
+            images=images,
+            source=source,
+            note=note,
+        )
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Strengths with their intervals."""

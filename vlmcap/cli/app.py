@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['app', 'run', 'main']
 
-# %% ../../nbs/lib/cli/app.ipynb #15964cba
+# %% ../../nbs/lib/cli/app.ipynb #f5807da5
 import io
 import os
 import sys
@@ -16,13 +16,13 @@ from typing import Annotated
 
 import typer
 
-from . import caption, pipeline, rank
+from . import caption, pipeline, rank, vote
 from .output import note
 from ..errors import VlmcapError, VlmcapWarning
 
-# %% ../../nbs/lib/cli/app.ipynb #563cde29
+# %% ../../nbs/lib/cli/app.ipynb #16a5ca17
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (pipeline.rebuild, caption.caption, rank.rank):
+for command in (pipeline.rebuild, caption.caption, vote.vote, rank.rank, vote.export):
     app.command()(command)
 
 

@@ -14,12 +14,14 @@ from typer import Argument, Option
 from .output import Format, FormatOption, note, show, split
 from ..errors import VlmcapError
 
-# %% ../../nbs/lib/cli/rank.ipynb #c96572b6
+# %% ../../nbs/lib/cli/rank.ipynb #7f2b414f
 Column = Annotated[str | None, Option(metavar="COL", help="Your name for this column.")]
 
 
 def rank(
-    votes: Annotated[Path, Argument(help="A table of votes: winner, loser; or model_a, model_b, winner.")],
+    votes: Annotated[
+        Path, Argument(help="A store or table of votes: winner, loser; or model_a, model_b, winner.")
+    ],
     cluster: Annotated[
         str, Option(metavar="COL|none", help="The column whose votes depend on each other.")
     ] = "auto",
@@ -37,6 +39,13 @@ def rank(
         Literal["ranking", "pairs", "win-probability", "effects", "trajectory"],
         Option("--show", help="The table to print."),
     ] = "ranking",
+    report: Annotated[
+        Path | None, Option(metavar="DIR", help="Write a report there, as one HTML file.")
+    ] = None,
+    images: Annotated[Path | None, Option(metavar="DIR", help="The images, for the report.")] = None,
+    judge: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Count only this judge. Repeat for more.")
+    ] = None,
     left: Column = None,
     right: Column = None,
     winner: Column = None,
@@ -64,7 +73,9 @@ def rank(
         captions=captions,
         columns={role: column for role, column in named.items() if column},
         winner_by=winner_by,
+        judges=judge or (),
     )
+    written = report and result.report(report, images=images)
     tables = {
         "ranking": lambda: result.table,
         "pairs": lambda: result.pairs,
@@ -74,5 +85,7 @@ def rank(
     }
     show(tables[part](), form)
     note(result.method)
-    if captions and "length" not in split(control):
+    if written:
+        note(f"Wrote {written}.")
+    elif captions and "length" not in split(control):
         note("Add --control length to take the captions' length into account.")

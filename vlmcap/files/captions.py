@@ -5,7 +5,9 @@
 # %% auto #0
 __all__ = ['IMAGE_COLUMNS', 'TEXT_COLUMNS', 'read_model_captions', 'match_images']
 
-# %% ../../nbs/lib/files/captions.ipynb #830efd20
+# %% ../../nbs/lib/files/captions.ipynb #42e56840
+import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 
 import pandas as pd
@@ -16,7 +18,7 @@ from .tables import Table, TableLike, read_table
 IMAGE_COLUMNS = ("image", "image_path", "image_id", "image_name", "file_name", "filename", "img", "url")
 TEXT_COLUMNS = ("text", "caption", "reply", "response")
 
-# %% ../../nbs/lib/files/captions.ipynb #bfd77f26
+# %% ../../nbs/lib/files/captions.ipynb #14fa4a94
 def _unnested(table: Table) -> Table:
     column = table.find("captions")
     if column is None or not all(isinstance(cell, list) for cell in table.frame[column]):
@@ -29,7 +31,7 @@ def _unnested(table: Table) -> Table:
 
 
 def read_model_captions(source: TableLike) -> pd.DataFrame:
-    """One row for each image and model, with `image`, `model` and `text`."""
+    """One row for each image and model, with `image`, `model`, `text` and `cost` (NaN if unknown)."""
     table = _unnested(
         read_table(source, name="the captions", expect=[*IMAGE_COLUMNS, *TEXT_COLUMNS, "model"])
     )
@@ -40,6 +42,9 @@ def read_model_captions(source: TableLike) -> pd.DataFrame:
             "text": table.texts(table.need(*TEXT_COLUMNS), allow_empty=True),
         }
     )
+    captions["cost"] = (
+        table.numbers(column, allow_empty=True) if (column := table.find("cost")) else float("nan")
+    )
     if column := table.find("status"):
         failed = pd.Series(table.texts(column, allow_empty=True)).str.lower().isin(["error", "refused"])
         if failed.all():
@@ -47,7 +52,7 @@ def read_model_captions(source: TableLike) -> pd.DataFrame:
         if failed.any():
             warn(f"{table.name}: {counted(failed.sum(), 'failed or refused call')} left out.")
         captions = captions[~failed]
-    captions = captions.drop_duplicates()
+    captions = captions.drop_duplicates(["image", "model", "text"])
     if len(twice := captions[captions.duplicated(["image", "model"])]):
         image, model = twice["image"].iloc[0], twice["model"].iloc[0]
         raise table.error(
@@ -55,7 +60,7 @@ def read_model_captions(source: TableLike) -> pd.DataFrame:
         )
     return captions.reset_index(drop=True)
 
-# %% ../../nbs/lib/files/captions.ipynb #af645ec2
+# %% ../../nbs/lib/files/captions.ipynb #1e0ce481
 def match_images(wanted: Iterable[str], known: Collection[str]) -> dict[str, str]:
     """The `known` name for each of the `wanted` names that has exactly one."""
 
@@ -64,9 +69,12 @@ def match_images(wanted: Iterable[str], known: Collection[str]) -> dict[str, str
 
     by_file: dict[str, list[str]] = {}
     for name in (whole := set(known)):
-        by_file.setdefault(file_name(name), []).append(name)
+        stem = file_name(name).rpartition(".")[0]
+        number = re.fullmatch(r"(?:COCO_\w+_)?0*(\d+)", stem)
+        for alias in {file_name(name), stem, number[1] if number else stem}:
+            by_file.setdefault(alias, []).append(name)
     names = set(wanted)
-    claims = pd.Series([file_name(name) for name in names], dtype=object).value_counts()
+    claims = Counter(map(file_name, names))
     return {
         name: name if name in whole else by_file[file_name(name)][0]
         for name in names

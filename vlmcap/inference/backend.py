@@ -87,7 +87,7 @@ class Backend(ABC):
     def answer(self, questions: Sequence[Question]) -> list[Answer]:
         """One answer for each question. Raise `VlmcapError` only for what dooms the whole run."""
 
-# %% ../../nbs/lib/inference/backend.ipynb #f342181b
+# %% ../../nbs/lib/inference/backend.ipynb #9d83aa7e
 Describe = Callable[[Image.Image, str], str | Answer]
 
 
@@ -104,10 +104,7 @@ def _fingerprint(value: Any, depth: int = 0) -> Any:
     if inspect.iscode(value):
         return inner((value.co_code, value.co_consts, value.co_names))
     if inspect.ismethod(value):
-        return [
-            _fingerprint(value.__func__, depth),
-            inner(tuple(getattr(value.__self__, "__dict__", {}).items())),
-        ]
+        return [inner(value.__func__), inner(tuple(getattr(value.__self__, "__dict__", {}).items()))]
     if inspect.isfunction(value):
         seen = inspect.getclosurevars(value)
         named = {**seen.globals, **seen.nonlocals, **(value.__kwdefaults__ or {})}
@@ -117,8 +114,8 @@ def _fingerprint(value: Any, depth: int = 0) -> Any:
             {key: inner(item) for key, item in named.items()},
         ]
     return (
-        _fingerprint(value.__call__)
-        if depth == 0 and inspect.ismethod(value.__call__)
+        _fingerprint(value.__call__, depth)
+        if callable(value) and inspect.ismethod(value.__call__)
         else type(value).__name__
     )
 
@@ -128,7 +125,7 @@ class FunctionBackend(Backend):
 
     def __init__(self, function: Describe, options: Options) -> None:
         name = getattr(function, "__name__", type(function).__name__)
-        super().__init__(options.name or name, options)
+        super().__init__(name, options)
         self.function = function
         self._revision = str(getattr(function, "revision", None) or value_hash(_fingerprint(function))[:16])
 

@@ -19,7 +19,7 @@ from vlmcap.replies.text import (
     without_reasoning,
 )
 
-# %% ../../nbs/lib/replies/choice.ipynb #c511a8ff
+# %% ../../nbs/lib/replies/choice.ipynb #3367b38a
 _NOUN = (
     r"(?:option|choice|answer|letter|label|image|sub-?image|panel|picture|photo(?:graph)?|scene|point|dot"
     r"|object|item|caption)"
@@ -40,7 +40,7 @@ def _mark_mentions(text: str, letters: str) -> str:
         letter, before = match[0], text[max(0, match.start() - 24) : match.start()]
         after = text[match.end() : match.end() + 24]
         word_follows = re.match(rf" (?!{_VERB})[\"']?\w", after)
-        if letter.upper() not in letters or re.search(r"(?:vitamin|plan|type|grade) $", before, re.I):
+        if letter.upper() not in letters or re.search(r"(?:vitamin|plan|type|grade|a model) $", before, re.I):
             return letter
         if letter.islower():
             cued = re.search(rf"(?:{_NOUN}:?|answer is:?) $|(?:^|[\s:])[(\[]$", before, re.I)
@@ -56,12 +56,13 @@ def _mark_mentions(text: str, letters: str) -> str:
         return f"⟦{letter.upper()}⟧"
 
     marked = _LETTER.sub(mark, text)
+    marked = re.sub(r"^\((⟦.⟧)\)(?= [A-Z])", r"\1)", marked)  # an option quoted with its text
     marked = re.sub(r"[(\[\"'“‘](⟦.⟧)[)\]\"'”]", r"\1", marked)
     return re.sub(
         rf"\b(?:the )?(?:(?!answer){_NOUN} )(?:(?:labell?ed|marked) )?(?=⟦)", "", marked, flags=re.I
     )
 
-# %% ../../nbs/lib/replies/choice.ipynb #f9a14575
+# %% ../../nbs/lib/replies/choice.ipynb #0fa2e0cc
 _ONE = r"⟦(.)⟧(?!,? ?(?:or|and|/|&) ?⟦|, ?⟦.⟧(?! [a-z]{2,}s\b))"
 _HEDGE = (
     r"(?:(?:most|very|almost|clearly|definitely|probably|likely|certainly|therefore|thus|then|obviously"
@@ -73,7 +74,7 @@ _STATED = re.compile(
     r"(?: (?:is|would be|should be|must be|will be|seems to be|appears to be|remains)[:,]?| ?[:=\-–—→]"
     rf"|(?= ⟦))\s{_HEDGE}{{0,2}}{_ONE}"
     r"|(?<!not )(?<!n't )\b(?:choose|pick|select|go with|going with|go for|opt for|(?:I'd|I would"
-    rf"|I'll) say|prefer|vote for|guess) {_ONE}"
+    rf"|I'll) say|prefer|leaves|vote for|guess):? {_ONE}"
     rf"|(?<!or )(?<!and ){_ONE} (?:is|would be|seems|must be) {_HEDGE}{{0,2}}"
     r"(?:(?:the|my) (?:\w+ )?(?:answer|choice|pick|guess|winner)|(?:the )?(?:correct|right one))"
     rf"|(?:答案|选择|选项|选|答)[是为:\s]{{0,3}}{_ONE}|\b(?:respuesta|réponse|antwort|risposta|resposta)"
@@ -112,7 +113,9 @@ def _only(letters: Iterable[str]) -> str | None:
 def _stated(text: str) -> str | None:
     found = [
         next(filter(None, match.groups()))
-        for clause in clauses(re.sub(r"(:| is)\n(?=⟦.⟧[).]?(?:\n|$))", r"\1 ", text))
+        for clause in clauses(
+            re.sub(r"(:| is|select|choose)\n(?=⟦.⟧(?:[).]?(?:\n|$)|[).] [^\n]{1,200}$))", r"\1 ", text)
+        )
         for match in _STATED.finditer(clause)
         if not re.search(
             r"\b(?:wrong|incorrect|thought|think that some|tempt\w+|might say|not)\b",
@@ -149,6 +152,9 @@ def _standing_alone(text: str) -> str | None:
 def _claimed(text: str) -> str | None:
     claims, concluded = [], None
     for clause in clauses(text):
+        clause = re.sub(
+            r"^(?:while|although|though|whereas) [^,]{1,200},", "", clause, flags=re.I
+        )  # a concession
         kept = _SET_ASIDE.sub(" ", clause)
         if (
             _EXTREME.search(clause)
@@ -170,4 +176,5 @@ def parse_choice(reply: str | None, letters: str = "ABCD") -> str | None:
         text = marked
     text = _mark_mentions(plain_text(text.replace("⟦", " ")), letters)
     text = after_retractions(re.sub(r"(?<= is) actually\b", "", text)).lstrip(",.:! \n")
+    text = re.sub(r", not ⟦.⟧(?=\.|$)", "", text)
     return _stated(re.sub(r":(?=⟦)", ": ", text)) or _standing_alone(text) or _claimed(text)

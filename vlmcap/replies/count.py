@@ -68,13 +68,13 @@ def _digits(text: str) -> str:
     )
     return re.sub(r"(?<=\d)\.0{1,9}(?!\d)", "", text)
 
-# %% ../../nbs/lib/replies/count.ipynb #b266957c
+# %% ../../nbs/lib/replies/count.ipynb #2c354cda
 _N = r"(?<![\w.])\d{1,9}(?!\w|\.\d)"
 _NOT_COUNTS = re.compile(
     rf"^(?:[-•] )?\d{{1,3}}[.)] (?=\S)|{_N}(?: ?(?:%|°|px|pixels?|cm|mm|inch\w*|percent|o'clock|[ap]m)"
     r"(?!\w)|-(?=[a-z]))"
     rf"|(?<![\w.])\d{{1,9}} ?(?:x|×|by) ?\d{{1,9}}(?!\d| ?=)|(?<![\w.])\d{{1,2}}:\d\d\b"
-    r"|(?:\b(?:(?<!total )number|no\.|row|column|shelf|image|figure|panel|step|page|year|jersey|layer"
+    r"|(?:\b(?:(?<!total )number|no\.|row|column|shelf|image|figure|panel|step|page|year|jersey|bib|route|layer"
     rf"|group|stack)|#) ?{_N}"
     rf"|\b(?:in|from|circa|since) (?:1[5-9]|20)\d\d\b(?! [a-z]+s\b)|\[[\d., ]{{3,60}}\]",
     re.M | re.A,
@@ -88,6 +88,7 @@ _VAGUE = re.compile(
 _ASIDE = re.compile(
     r"\([^()]{0,200}\)|\b(?:including|excluding|not (?:counting|including)|ignoring|apart from|aside from"
     r"|besides|except|rather than|instead of)\b[^,:;]{0,200}"
+    rf"|\beach\b[^,;]{{0,200}}|, (?:with )?{_N} [a-z]+ing\b.{{0,200}}"
     rf"|\bnot (?:the )?{_N}|,? {_N} of (?:which|them|whom).{{0,200}}|\bof (?:which|whom)\b.{{0,200}}",
     re.A,
 )
@@ -100,7 +101,7 @@ _NONE = re.compile(
     r"|^none\W{0,2}$|\b(?:are|is|see) none\b|没有"
 )
 
-# %% ../../nbs/lib/replies/count.ipynb #0905a6c2
+# %% ../../nbs/lib/replies/count.ipynb #8393c3bb
 _ABOUT = (
     r"(?:(?:exactly|about|approximately|around|roughly|only|just|therefore|thus|clearly|probably) |~){0,2}"
 )
@@ -117,6 +118,11 @@ _STATEMENTS = [
         rf"=\s?({_N}|‽)(?!.{{0,200}}=)|^count{_IS}({_N}|‽)",
     )
 ]
+_UNFINISHED = re.compile(
+    r"(?:[,:+]|\b(?:has|have|is|are|and|the|a|of|with|in|plus|shows|contains))\Z"
+    r"|\b(?:can ?not|can't|could not|couldn't|unable to) (?:\w+ )?"
+    r"(?:count|give|provide|determine)\b(?!.{0,200}\b(?:but|however)\b)"
+)
 
 
 def _candidates(text: str) -> list[str]:
@@ -136,6 +142,8 @@ def _candidates(text: str) -> list[str]:
     ]
     if (bare[0] or bare[-1]) and sum(map(bool, bare)) <= 2:
         return [number for number in (bare[0], bare[-1]) if number]
+    if _UNFINISHED.search(text):
+        return []
     numbers: list[list[str]] = [re.findall(f"{_N}|‽", _ASIDE.sub(" ", part), re.A) for part in parts]
     for part, found in zip(reversed(parts), reversed(numbers), strict=True):
         if CONCLUSION.match(part) and len(found) == 1:

@@ -26,7 +26,7 @@ def without_reasoning(reply: object) -> str:
     text = _THOUGHT_END.split(unicodedata.normalize("NFKC", reply))[-1]
     return _THOUGHT_START.split(text, maxsplit=1)[0].replace("’", "'")
 
-# %% ../../nbs/lib/replies/text.ipynb #e9f42663
+# %% ../../nbs/lib/replies/text.ipynb #fc3cd62c
 _MARKED = re.compile(
     r"\\(?:boxed|fbox)\s?\{((?:[^{}]|\{[^{}]{0,80}\}){0,200})\}"
     r"|<(?:answer|final_answer|verdict|count)>([^<]{0,400})<"
@@ -49,7 +49,7 @@ def marked_answer(text: str, keys: str) -> str | None:
 def plain_text(text: str) -> str:
     """`text` without tags, special tokens, Markdown and LaTeX."""
     text = re.sub(r"<[^<>\n]{0,2000}>|```\w{0,12}|\\(?:text|math)\w{0,4}|\\[()\[\]]", " ", text)
-    text = re.sub(r"[*_`${}]|^ {0,3}[#>]{1,6} ", "", text, flags=re.M)
+    text = re.sub(r"[*_`${}]|^ {0,3}[#>]{1,6} |\A\s{0,9}(?:Assistant|ASSISTANT):", "", text, flags=re.M)
     return "\n".join(" ".join(line.split()) for line in text.splitlines() if line.strip())
 
 # %% ../../nbs/lib/replies/text.ipynb #3584679c

@@ -13,7 +13,7 @@ from .text import after_retractions, clauses, marked_answer, plain_text, without
 
 Verdict = Literal["PASS", "FAIL"]
 
-# %% ../../nbs/lib/replies/verdict.ipynb #55c70d3c
+# %% ../../nbs/lib/replies/verdict.ipynb #6a42406a
 _WORD = r"(pass|fail)(?:ed|es|s|ure)?\b(?! to\b|-\w)"
 _NOISE = re.compile(
     r"\(?\b(?:pass ?(?:/|or|\|) ?(?:a )?fail|fail ?(?:/|or|\|) ?(?:a )?pass)\b\)?"
@@ -72,6 +72,7 @@ def parse_verdict(reply: str | None) -> Verdict | None:
         text = marked
     elif flag := re.search(r'"pass(?:ed|es)?" ?: ?(true|false)', text, re.I):
         text = "pass" if flag[1].lower() == "true" else "fail"
+    text = re.sub(r"(?i)\Anot a pass\b", "Fail", text)
     text = _NOISE.sub(" ", after_retractions(plain_text(text)).lstrip(",.:! \n"))
-    found = {word.upper() for word in _found(text)}
+    found = {word.upper() for word in _found(re.sub(" +", " ", text))}
     return "PASS" if found == {"PASS"} else "FAIL" if found == {"FAIL"} else None
