@@ -49,6 +49,18 @@ steps:
       - published_correlation.{png,pdf}
       - published.contents.json
 
+  - name: metrics-figures
+    study: metrics
+    notebook: 23_metrics_figures.ipynb
+    inputs:
+      tables: $data/metrics
+    out: $figures/metrics
+    outputs:
+      - systems_{short,all}.{png,pdf}
+      - "{flickr8k,thumb}_{people,metrics}.{png,pdf}"
+      - "{systems,flickr8k_people,thumb_people}.{csv,md,tex}"
+      - metrics.contents.json
+
   - name: comparebench-published
     study: comparebench
     notebook: 30_comparebench_published.ipynb
@@ -80,6 +92,7 @@ steps:
         - $figures/arena/published.contents.json
         - $figures/arena/report.contents.json
         - $figures/scaling/published.contents.json
+        - $figures/metrics/metrics.contents.json
         - $figures/comparebench/published.contents.json
         - $figures/judges/published.contents.json
     out: $figures

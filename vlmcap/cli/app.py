@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['app', 'run', 'main']
 
-# %% ../../nbs/lib/cli/app.ipynb #f5807da5
+# %% ../../nbs/lib/cli/app.ipynb #b01f8218
 import io
 import os
 import sys
@@ -16,13 +16,21 @@ from typing import Annotated
 
 import typer
 
-from . import caption, pipeline, rank, vote
+from . import caption, pipeline, rank, score, vote
 from .output import note
 from ..errors import VlmcapError, VlmcapWarning
 
-# %% ../../nbs/lib/cli/app.ipynb #16a5ca17
+# %% ../../nbs/lib/cli/app.ipynb #db764a30
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (pipeline.rebuild, caption.caption, vote.vote, rank.rank, vote.export):
+for command in (
+    pipeline.rebuild,
+    caption.caption,
+    vote.vote,
+    rank.rank,
+    score.score,
+    score.correlate,
+    vote.export,
+):
     app.command()(command)
 
 
