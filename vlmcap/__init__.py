@@ -4,15 +4,16 @@
 
 # %% auto #0
 __all__ = ['Ranking', 'VlmcapError', 'VlmcapWarning', 'caption', 'compare_captions', 'correlate', 'mcnemar', 'parse_choice',
-           'parse_count', 'parse_verdict', 'rank', 'score_captions']
+           'parse_count', 'parse_verdict', 'rank', 'score_bench', 'score_captions']
 
-# %% ../nbs/lib/api.ipynb #c09501ad
+# %% ../nbs/lib/api.ipynb #c18b7709
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from vlmcap.arena.ranking import rank
     from vlmcap.arena.result import Ranking
+    from vlmcap.comparebench.scores import score_bench
     from vlmcap.errors import VlmcapError, VlmcapWarning
     from vlmcap.inference.caption import caption
     from vlmcap.metrics.correlate import correlate
@@ -34,10 +35,11 @@ _all_ = [
     "parse_count",
     "parse_verdict",
     "rank",
+    "score_bench",
     "score_captions",
 ]
 
-# %% ../nbs/lib/api.ipynb #4933f853
+# %% ../nbs/lib/api.ipynb #066ccc17
 _HOMES = {
     "Ranking": "arena.result",
     "VlmcapError": "errors",
@@ -50,6 +52,7 @@ _HOMES = {
     "parse_count": "replies.count",
     "parse_verdict": "replies.verdict",
     "rank": "arena.ranking",
+    "score_bench": "comparebench.scores",
     "score_captions": "metrics.scoring",
 }
 

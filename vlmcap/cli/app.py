@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['app', 'run', 'main']
 
-# %% ../../nbs/lib/cli/app.ipynb #b01f8218
+# %% ../../nbs/lib/cli/app.ipynb #962bff6e
 import io
 import os
 import sys
@@ -16,11 +16,11 @@ from typing import Annotated
 
 import typer
 
-from . import caption, pipeline, rank, score, vote
+from . import bench, caption, pipeline, rank, score, vote
 from .output import note
 from ..errors import VlmcapError, VlmcapWarning
 
-# %% ../../nbs/lib/cli/app.ipynb #db764a30
+# %% ../../nbs/lib/cli/app.ipynb #f474b369
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in (
     pipeline.rebuild,
@@ -32,6 +32,7 @@ for command in (
     vote.export,
 ):
     app.command()(command)
+app.add_typer(bench.commands, name="bench")
 
 
 @app.callback(invoke_without_command=True)

@@ -5,16 +5,16 @@
 # %% auto #0
 __all__ = ['caption']
 
-# %% ../../nbs/lib/cli/caption.ipynb #36e52a43
+# %% ../../nbs/lib/cli/caption.ipynb #652c94d6
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
-from .models import DryRunOption, ModelsOption, asks_models, show_costs
-from .output import Format, FormatOption, note
+from .models import DryRunOption, ModelsOption, asks_models, show_costs, show_run
+from .output import Format, FormatOption
 
-# %% ../../nbs/lib/cli/caption.ipynb #f7825c84
+# %% ../../nbs/lib/cli/caption.ipynb #b44a0b9d
 @asks_models
 def caption(
     images: Annotated[list[Path], Argument(help="A folder of images, or image files.")],
@@ -30,14 +30,9 @@ def caption(
 ) -> None:
     """Caption images with one or more models. Replies are cached, so a rerun resumes."""
     from vlmcap.inference.caption import caption_records, caption_run
-    from vlmcap.inference.records import summarise
 
     run = caption_run(images, models, prompt, **settings)
     if dry_run:
         show_costs(run.plan(), form)
-        return
-    summary = summarise(caption_records(run, out))
-    show_costs(summary, form)
-    note(f"Wrote {out}. Calls made: {sum(job.calls for job in run.jobs):,}.")
-    if summary["error"].any() and not summary[["ok", "truncated", "refused"]].any(axis=None):
-        raise Exit(1)
+    else:
+        show_run(run, caption_records(run, out), out, form)

@@ -28,7 +28,7 @@ from .text import MAX_FILE_BYTES, decode, read_bytes
 
 TableLike = str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
-# %% ../../nbs/lib/files/tables.ipynb #5a570f70
+# %% ../../nbs/lib/files/tables.ipynb #f9cb0749
 @dataclass(frozen=True)
 class Labels:
     """A column as its distinct `names` and, for each row, the position of its name among them."""
@@ -105,6 +105,11 @@ class Table:
     def texts(self, column: str, *, allow_empty: bool = False) -> list[str]:
         """`column` as one string a row."""
         return self.labels(column, allow_empty=allow_empty).tolist()
+
+    def optional(self, *names: str) -> list[str]:
+        """The first of `names` that is a column as text, or else an empty string a row."""
+        column = self.find(*names)
+        return [""] * len(self) if column is None else self.texts(column, allow_empty=True)
 
     def numbers(self, column: str, *, whole: bool = False, allow_empty: bool = False) -> NDArray[np.float64]:
         """`column` as finite numbers; `whole` ones are counts. An allowed empty cell is NaN."""

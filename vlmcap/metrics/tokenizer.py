@@ -12,7 +12,7 @@ from functools import cache, lru_cache
 
 Rewrite = Callable[[str], str]
 
-# %% ../../nbs/lib/metrics/tokenizer.ipynb #0ecf9bdd
+# %% ../../nbs/lib/metrics/tokenizer.ipynb #4b261a36
 def _any_of(words: str) -> str:
     return "|".join(sorted(words.split(), key=len, reverse=True))
 
@@ -20,7 +20,8 @@ def _any_of(words: str) -> str:
 _CLOSING = _any_of(  # these may end a sentence
     "jan feb mar apr jun jul aug sep sept oct nov dec mon tue tues wed thu thurs fri "
     "ala ariz calif colo conn ct dak fla ga "
-    "ind kan kans ky md mich minn mo mont neb nev okla penn tenn va vt wis wisc wyo inc co cos corp pty ptys pte ltd plc rt "
+    "ind kan kans ky md mich minn mo mont neb nev okla penn tenn va vt wis wisc wyo inc co cos corp "
+    "pty ptys pte ltd plc rt "
     r"bancorp bhd assn univ intl sys tel est ext sq jr sr bros ed\.d ph\.d blvd rd esq etc al seq bldg"
 )
 _CAPITALISED = "|".join(
@@ -28,14 +29,18 @@ _CAPITALISED = "|".join(
     for word in ["Az", "Ark", "Del", "Ill", "La", "Mass", "Miss", "Ore", "Pa", "Tex", "Wash"]
 )
 _OPENING = _any_of(
-    "mr mrs ms dr drs prof profs sen sens rep reps atty attys lt col gen messrs gov govs adm rev maj sgt cpl pvt mt capt st "
-    "ste ave pres lieut hon brig cmdr comdr pfc spc supt supts det mme mlle vs alex wm jos cie cf treas invt elec natl dept "
+    "mr mrs ms dr drs prof profs sen sens rep reps atty attys "
+    "lt col gen messrs gov govs adm rev maj sgt cpl pvt mt capt st "
+    "ste ave pres lieut hon brig cmdr comdr pfc spc supt supts det "
+    "mme mlle vs alex wm jos cie cf treas invt elec natl dept "
     "mfg mtg ft ph adj adv asst assoc ens insp msgr sfc"
 )
 _NUMBERED = _any_of("ca fig figs prop no nos art pp op")
 _STARTERS = _any_of(
-    "A About According Additionally After An As At But Earlier He Her Here However If In It Last Many More "
-    r"Mr\. Ms\. Now Once One Other Our She Since So Some Such That The Their Then There These They This We What When While Yet You"
+    "A About According Additionally After An As At But Earlier He Her Here However If In It "
+    "Last Many More "
+    r"Mr\. Ms\. Now Once One Other Our She Since So Some "
+    "Such That The Their Then There These They This We What When While Yet You"
 )
 
 # %% ../../nbs/lib/metrics/tokenizer.ipynb #5bb2f27e
@@ -172,12 +177,16 @@ def _lex(text: str) -> list[str]:
             tokens.append(token.lower())
     return tokens
 
-# %% ../../nbs/lib/metrics/tokenizer.ipynb #40aae173
-_ACROSS_SPACES = re.compile(r"[\d)]\s\d|<|\.(?<![A-Za-z]{2}\.)|\.\s\d")
+# %% ../../nbs/lib/metrics/tokenizer.ipynb #26f08461
+# A tag, a digit before a space and a digit, a dot after an initial, or a dot before a number.
+_ACROSS_SPACES = re.compile(r"[\d<.](?:(?<=<)|(?<=\d)\)?\s\d|(?<=\.)(?:(?<![A-Za-z]{2}\.)|\s\d))")
+_BEFORE_A_STOP = re.compile(rf"(?!(?i:{_CLOSING}|{_OPENING}|{_CAPITALISED})\.)[A-Za-z]{{2,}}[.,]")
 
 
 @lru_cache(200_000)
 def _piece(piece: str) -> str:
+    if _BEFORE_A_STOP.fullmatch(piece):
+        return _piece(piece[:-1])
     return " ".join(_lex(piece))
 
 

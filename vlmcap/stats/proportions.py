@@ -5,14 +5,15 @@
 # %% auto #0
 __all__ = ['Proportion', 'proportion', 'above_chance']
 
-# %% ../../nbs/lib/stats/proportions.ipynb #ab55c7be
+# %% ../../nbs/lib/stats/proportions.ipynb #ead050b6
 from dataclasses import dataclass
 
 from scipy.stats import binomtest
+from statsmodels.stats.proportion import proportion_confint
 
 from ..errors import VlmcapError
 
-# %% ../../nbs/lib/stats/proportions.ipynb #5b296296
+# %% ../../nbs/lib/stats/proportions.ipynb #33379d3d
 @dataclass(frozen=True)
 class Proportion:
     """A share and its confidence interval."""
@@ -22,12 +23,14 @@ class Proportion:
     ci_high: float
 
 
-def proportion(right: int, total: int, *, level: float = 0.95) -> Proportion:
+def proportion(right: float, total: int, *, level: float = 0.95) -> Proportion:
     """The share of `total` answers that were `right`, with Wilson's interval."""
     if total <= 0:
         raise VlmcapError("There are no answers to score.")
-    low, high = binomtest(int(right), int(total)).proportion_ci(level, method="wilson")
-    return Proportion(right / total, float(low), float(high))
+    low, high = proportion_confint(right, total, alpha=1 - level, method="wilson")
+    return Proportion(
+        float(right / total), float(low) if right else 0.0, float(high) if right < total else 1.0
+    )
 
 
 def above_chance(right: int, total: int, chance: float) -> float:
