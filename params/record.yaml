@@ -21,3 +21,43 @@ steps:
     out: $data/metrics
     outputs:
       - "{flickr8k,thumb}_{people,metrics}.csv"
+
+  - name: comparebench-run
+    study: comparebench
+    notebook: 31_comparebench_run.ipynb
+    parameters:
+      models:
+        - hf:HuggingFaceTB/SmolVLM-256M-Instruct,name=SmolVLM-256M
+        - hf:HuggingFaceTB/SmolVLM-500M-Instruct,name=SmolVLM-500M
+      options: {max_tokens: 16, tiling: false}
+      scenes: {counting: 20, quantity: 20, geometry: 40, spatial: 40}
+      photographs: {counting: 20, quantity: 20, temporal: 40}
+    inputs:
+      boxes: $datasets/coco-photos/instances.json
+      dates: $datasets/historical/index.csv
+    out: $data/comparebench
+    outputs: [replies.jsonl, failed/items.jsonl]
+
+  - name: judges-run
+    study: judges
+    notebook: 41_judges_run.ipynb
+    parameters:
+      drawn_images: 104
+    inputs:
+      checks: $datasets/coco-photos/instances.json
+      images: $datasets/coco-photos/images
+    out: $data/judges
+    outputs: [plan.json, verdicts.jsonl]
+
+  - name: scaling-sweep
+    study: scaling
+    notebook: 24_scaling_sweep.ipynb
+    parameters:
+      name: flickr8k
+      metrics: [bleu, meteor, rouge_l, cider, spice_lite, clip_cosine]
+      embedding_model: google/siglip-base-patch16-224
+    inputs:
+      dataset: $datasets/flickr8k
+      examples: $data/photos
+    out: $data/scaling
+    outputs: [runs.csv, examples.csv]

@@ -5,13 +5,12 @@
 # %% auto #0
 __all__ = ['MAX_APPENDIX', 'write_report']
 
-# %% ../../nbs/lib/arena/report.ipynb #095d1690
+# %% ../../nbs/lib/arena/report.ipynb #dfb2507a
 import io
 from base64 import b64encode
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import matplotlib.pyplot as plt
 import pandas as pd
 from matplotlib.axes import Axes
@@ -23,11 +22,11 @@ from .result import Ranking
 from .trajectory import leads_from, ranks_over_time
 from .votes import Votes
 from ..errors import VlmcapError, warn
+from ..figures.pages import render_page
 from ..figures.style import figure_of, paper_style
 from ..files.atomic import write_file
 from ..files.formats import display_cells
 from ..files.images import ImagesLike, encode_image, image_files, load_image
-from ..settings import bundled
 
 MAX_APPENDIX = 500  # images
 _MARK = '<meta name="generator" content="vlmcap" />'
@@ -98,7 +97,7 @@ def _costs(ranking: Ranking, captions: pd.DataFrame | None) -> pd.DataFrame:
         subset="cost"
     )
 
-# %% ../../nbs/lib/arena/report.ipynb #1dd81f6d
+# %% ../../nbs/lib/arena/report.ipynb #45adef34
 def write_report(
     ranking: Ranking,
     votes: Votes,
@@ -136,10 +135,8 @@ def write_report(
         "agreement": findings.judge_agreement(votes),
         "habits": findings.model_judges(votes),
     }
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(bundled("web")), autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    page = environment.get_template("report.html").render(
+    page = render_page(
+        "report.html",
         method=ranking.method,
         source=source,
         note=note,

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['app', 'run', 'main']
 
-# %% ../../nbs/lib/cli/app.ipynb #962bff6e
+# %% ../../nbs/lib/cli/app.ipynb #437c846d
 import io
 import os
 import sys
@@ -16,11 +16,11 @@ from typing import Annotated
 
 import typer
 
-from . import bench, caption, pipeline, rank, score, vote
+from . import bench, caption, judge, pipeline, rank, score, vote
 from .output import note
 from ..errors import VlmcapError, VlmcapWarning
 
-# %% ../../nbs/lib/cli/app.ipynb #f474b369
+# %% ../../nbs/lib/cli/app.ipynb #bdfaa2be
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in (
     pipeline.rebuild,
@@ -33,6 +33,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(bench.commands, name="bench")
+app.add_typer(judge.commands, name="judge")
 
 
 @app.callback(invoke_without_command=True)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SCENES', 'MAX_ITEMS', 'build_items']
 
-# %% ../../nbs/lib/comparebench/build.ipynb #9a5694d3
+# %% ../../nbs/lib/comparebench/build.ipynb #1ec47af9
 import math
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -24,13 +24,13 @@ from vlmcap.comparebench.compose import (
     temporal_items,
 )
 from .histcaps import DATE_COLUMNS, read_histcaps
-from .items import Item, item_id, kept_picture, save_items
+from .items import Item, item_id, save_items
 from .points import read_points
 from .rendered import rendered_points, rendered_tallies
 from .tasks import PROPERTIES, task_named
 from ..errors import VlmcapError, counted, listing, warn
 from ..files.captions import IMAGE_COLUMNS
-from ..files.images import encode_image, image_files, load_image
+from ..files.images import encode_image, image_files, kept_picture, load_image
 from ..files.tallies import COUNT_COLUMNS, read_tallies, table_or_boxes
 from ..runtime.executors import progress_bar
 from ..scenes.marks import LETTERS, lettered_dots
@@ -85,7 +85,7 @@ def _finished(task: str, draft: Draft, folder: Path) -> Item:
         item_id(task, data, own["question"]), task, kept_picture(data, folder), **own, details=details
     )
 
-# %% ../../nbs/lib/comparebench/build.ipynb #9c44b7a6
+# %% ../../nbs/lib/comparebench/build.ipynb #10cfc750
 def build_items(
     source: str | Path,
     out: Path,
@@ -128,7 +128,7 @@ def build_items(
                     f"{source} gives only {counted(len(own), task + ' item')} with one right answer, not {n}."
                 )
             answers = [item.answer for item in own.values()]
-            letters = {letter: answers.count(letter) for letter in LETTERS}
+            letters = {letter: answers.count(letter) for letter in LETTERS if task in MARGINS}
             summary.append(
                 {"task": task, "items": len(own), "margin": gap if task in MARGINS else None} | letters
             )

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['RELEASE', 'COLUMNS', 'checked_tasks', 'checked_answers', 'read_items']
 
-# %% ../../nbs/lib/comparebench/sets.ipynb #e3545de2
+# %% ../../nbs/lib/comparebench/sets.ipynb #9ce682cc
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -15,11 +15,11 @@ import pandas as pd
 import pyarrow
 import pyarrow.parquet
 
-from .items import INDEX, ITEM_FORMAT, Item, item_id, kept_picture
+from .items import INDEX, ITEM_FORMAT, Item, item_id
 from .tasks import PAPER_NAMES, task_named
 from ..errors import VlmcapError, check_choice, counted, listing, quoted, require, warn
 from ..files.captions import IMAGE_COLUMNS
-from ..files.images import image_files
+from ..files.images import image_files, kept_picture
 from ..files.tables import Table, read_table
 from ..files.tallies import group_and_category
 from ..files.text import read_bytes

@@ -5,16 +5,16 @@
 # %% auto #0
 __all__ = ['Found', 'draw_evidence']
 
-# %% ../../nbs/lib/detection/evidence.ipynb #5ec991a6
+# %% ../../nbs/lib/detection/evidence.ipynb #b0882ef6
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from PIL import Image, ImageDraw, ImageFont
 
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#B07800", "#000000")
 
-# %% ../../nbs/lib/detection/evidence.ipynb #d1e0a458
+# %% ../../nbs/lib/detection/evidence.ipynb #ca486c2e
 @dataclass(frozen=True)
 class Found:
     """One thing. Its box is left, top, right and bottom, as shares of the image; a point has no width."""
@@ -22,6 +22,26 @@ class Found:
     label: str
     box: list[float]
     score: float | None = None
+    colour: str | None = None
+
+    @property
+    def area(self) -> float:
+        return (self.box[2] - self.box[0]) * (self.box[3] - self.box[1])
+
+    def called(self, label: str) -> "Found":
+        return replace(self, label=label)
+
+    def holds(self, other: "Found") -> bool:
+        """Whether the centre of `other` is in this box."""
+        return all(self.box[k] <= (other.box[k] + other.box[k + 2]) / 2 <= self.box[k + 2] for k in (0, 1))
+
+    def padded(self, share: float) -> "Found":
+        """This with a border of that `share` of its width and height, as far as the image goes."""
+        reach = [share * (self.box[k + 2] - self.box[k]) for k in (0, 1)]
+        box = [max(0, self.box[k] - reach[k]) for k in (0, 1)] + [
+            min(1, self.box[k + 2] + reach[k]) for k in (0, 1)
+        ]
+        return replace(self, box=[round(at, 4) for at in box])
 
     def pixels(self, size: tuple[int, int]) -> tuple[int, int, int, int]:
         left, top, right, bottom = (
@@ -38,7 +58,7 @@ class Found:
                 self.box, [left, top] * 2, [right - left, bottom - top] * 2, strict=True
             )
         ]
-        return Found(self.label, box, self.score)
+        return replace(self, box=[round(at, 4) for at in box])
 
 
 def draw_evidence(image: Image.Image, found: Sequence[Found], heading: str = "") -> Image.Image:

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['TransformersBackend', 'encode_images_once']
 
-# %% ../../nbs/lib/inference/local.ipynb #6d2adf72
+# %% ../../nbs/lib/inference/local.ipynb #04e679cc
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,7 +18,7 @@ from ..runtime.hub import loading, model_revision, pinned
 
 _TILING_SWITCHES = ("do_image_splitting", "crop_to_patches", "do_pan_and_scan")
 
-# %% ../../nbs/lib/inference/local.ipynb #b51e1ede
+# %% ../../nbs/lib/inference/local.ipynb #f48d69d0
 class TransformersBackend(Backend):
     """A model from the Hugging Face hub or a folder."""
 
@@ -53,13 +54,11 @@ class TransformersBackend(Backend):
             )
         tokenizer = self.processor.tokenizer
         tokenizer.padding_side, tokenizer.pad_token = "left", tokenizer.pad_token or tokenizer.eos_token
-        marks = ("think", "box", "answer", "channel", "message", "point", "ref")
+        marks = re.compile(r"think|box|answer|channel|message|point|ref|^<\d+>$", re.IGNORECASE)
         special = {
             number: str(token) for number, token in tokenizer.added_tokens_decoder.items() if token.special
         }
-        self._hidden = {
-            number for number, token in special.items() if not any(mark in token.lower() for mark in marks)
-        }
+        self._hidden = {number for number, token in special.items() if not marks.search(token)}
         self._set_tiling()
 
     def _set_tiling(self) -> None:

@@ -14,33 +14,37 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from ..errors import VlmcapError, quoted, suggest
 
-# %% ../../nbs/lib/inference/options.ipynb #b2f20a91
+# %% ../../nbs/lib/inference/options.ipynb #b6bada1c
 class Options(BaseModel):
     """How a model is asked. A backend ignores the options that do not concern it."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    name: str | None = Field(None, min_length=1)  # what records call the model
-    max_tokens: int = Field(1024, ge=1)
-    temperature: float | None = Field(None, ge=0)  # None: greedy if local, the provider's default if hosted
-    max_side: int | None = Field(None, ge=1)
-    rotate: int = Field(0, ge=0, le=270, multiple_of=90)  # clockwise
+    name: str | None = Field(default=None, min_length=1)  # what records call the model
+    max_tokens: int = Field(default=1024, ge=1)
+    temperature: float | None = Field(
+        default=None, ge=0
+    )  # None: greedy if local, the provider's default if hosted
+    max_side: int | None = Field(default=None, ge=1)
+    rotate: int = Field(default=0, ge=0, le=270, multiple_of=90)  # clockwise
     # Local models
     tiling: bool | None = None  # None: the model's own default
     dtype: str = "auto"
     device: str = "auto"
     revision: str | None = None
-    batch_size: int = Field(16, ge=1)
+    batch_size: int = Field(default=16, ge=1)
     trust_remote_code: bool = False
-    hourly_rate: float | None = Field(None, ge=0)
+    hourly_rate: float | None = Field(default=None, ge=0)
     # Hosted models
     base_url: str | None = None
-    key_env: str | None = Field(None, pattern=r"^[A-Z][A-Z0-9_]*$")  # the variable's name, never the key
-    concurrency: int = Field(8, ge=1, le=512)
-    timeout: float = Field(300, gt=0)
-    retries: int = Field(5, ge=0)
-    input_price: float | None = Field(None, ge=0)  # dollars a million tokens
-    output_price: float | None = Field(None, ge=0)
+    key_env: str | None = Field(
+        default=None, pattern=r"^[A-Z][A-Z0-9_]*$"
+    )  # the variable's name, never the key
+    concurrency: int = Field(default=8, ge=1, le=512)
+    timeout: float = Field(default=300, gt=0)
+    retries: int = Field(default=5, ge=0)
+    input_price: float | None = Field(default=None, ge=0)  # dollars a million tokens
+    output_price: float | None = Field(default=None, ge=0)
 
     @field_validator("base_url")
     @classmethod

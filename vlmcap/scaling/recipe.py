@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ..errors import VlmcapError, check_choice
 
-# %% ../../nbs/lib/scaling/recipe.ipynb #d2bb45cc
+# %% ../../nbs/lib/scaling/recipe.ipynb #0291cfe1
 class Recipe(BaseModel):
     """The defaults are those of `base`. A batch is counted in images, each with all its captions."""
 
@@ -47,7 +47,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "caption_length": 20,
         "mask_share": 0.4,
         "most_masked": 40,
-        "epochs": 12,
+        "epochs": 16,
         "batch_images": 12,
         "learning_rate": 2e-3,
         "warmup": 0.1,

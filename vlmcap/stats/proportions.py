@@ -13,7 +13,7 @@ from statsmodels.stats.proportion import proportion_confint
 
 from ..errors import VlmcapError
 
-# %% ../../nbs/lib/stats/proportions.ipynb #33379d3d
+# %% ../../nbs/lib/stats/proportions.ipynb #410b7076
 @dataclass(frozen=True)
 class Proportion:
     """A share and its confidence interval."""
@@ -23,7 +23,7 @@ class Proportion:
     ci_high: float
 
 
-def proportion(right: float, total: int, *, level: float = 0.95) -> Proportion:
+def proportion(right: float, total: float, *, level: float = 0.95) -> Proportion:
     """The share of `total` answers that were `right`, with Wilson's interval."""
     if total <= 0:
         raise VlmcapError("There are no answers to score.")

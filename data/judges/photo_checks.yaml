@@ -1,0 +1,13 @@
+# Checks on the photographs in data/photos. The truths are model-labelled.
+- {image: coffee.jpg, check: "1 cup, 1 spoon", truth: PASS}
+- {image: coffee.jpg, check: 2 cups, truth: FAIL}
+- {image: coffee.jpg, check: no people, truth: PASS}
+- {image: cat.jpg, check: 1 cat, truth: PASS}
+- {image: cat.jpg, check: 2 cats, truth: FAIL}
+- {image: cat.jpg, check: no cats, truth: FAIL}
+- {image: astronaut.jpg, check: 1 person, truth: PASS}
+- {image: astronaut.jpg, check: 3 people, truth: FAIL}
+- {image: astronaut.jpg, check: no dogs or cats, truth: PASS}
+- {image: cameraman.jpg, check: no people, truth: FAIL}
+- {image: cameraman.jpg, check: 2 people, truth: FAIL}
+- {image: coins.jpg, check: 24 coins, truth: PASS}
