@@ -49,6 +49,19 @@ steps:
       - published_correlation.{png,pdf}
       - published.contents.json
 
+  - name: scaling-fit
+    study: scaling
+    notebook: 25_scaling_fit.ipynb
+    inputs:
+      runs: $data/scaling/runs.csv
+      captions: $data/scaling/examples.csv
+      images: $data/photos
+    out: $figures/scaling
+    outputs:
+      - "{curve,boxes,time,correlation,examples}.{png,pdf}"
+      - "{sizes,holdout,targets,examples}.{csv,md,tex}"
+      - sweep.contents.json
+
   - name: metrics-figures
     study: metrics
     notebook: 23_metrics_figures.ipynb
@@ -72,6 +85,18 @@ steps:
       - published_accuracy.{csv,md,tex}
       - published.contents.json
 
+  - name: comparebench-scores
+    study: comparebench
+    notebook: 32_comparebench_scores.ipynb
+    inputs:
+      replies: $data/comparebench/replies.jsonl
+      items: $data/comparebench/failed
+    out: $figures/comparebench
+    outputs:
+      - "{accuracy,rings,size,failures}.{png,pdf}"
+      - "{table,accuracy,pairs,letters,counting,by_category,by_image_type,by_count}.{csv,md,tex}"
+      - scores.contents.json
+
   - name: judges-published
     study: judges
     notebook: 40_judges_published.ipynb
@@ -84,6 +109,19 @@ steps:
       - "{tallies,six_tests}.{csv,md,tex}"
       - published.contents.json
 
+  - name: judges-audit
+    study: judges
+    notebook: 42_judges_audit.ipynb
+    inputs:
+      verdicts: $data/judges/verdicts.jsonl
+      plan: $data/judges/plan.json
+    out: $figures/judges
+    outputs:
+      - gaps.{png,pdf}
+      - "{tests,judges,switch}.{csv,md,tex}"
+      - disagreements.html
+      - audit.contents.json
+
   - name: summary
     notebook: 90_summary.ipynb
     inputs:
@@ -92,8 +130,11 @@ steps:
         - $figures/arena/published.contents.json
         - $figures/arena/report.contents.json
         - $figures/scaling/published.contents.json
+        - $figures/scaling/sweep.contents.json
         - $figures/metrics/metrics.contents.json
         - $figures/comparebench/published.contents.json
+        - $figures/comparebench/scores.contents.json
         - $figures/judges/published.contents.json
+        - $figures/judges/audit.contents.json
     out: $figures
     outputs: [README.md]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['app', 'run', 'main']
 
-# %% ../../nbs/lib/cli/app.ipynb #437c846d
+# %% ../../nbs/lib/cli/app.ipynb #0bea44b5
 import io
 import os
 import sys
@@ -16,14 +16,15 @@ from typing import Annotated
 
 import typer
 
-from . import bench, caption, judge, pipeline, rank, score, vote
+from . import bench, caption, judge, pipeline, rank, scale, score, vote
 from .output import note
 from ..errors import VlmcapError, VlmcapWarning
 
-# %% ../../nbs/lib/cli/app.ipynb #bdfaa2be
+# %% ../../nbs/lib/cli/app.ipynb #dd1df659
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in (
     pipeline.rebuild,
+    pipeline.init,
     caption.caption,
     vote.vote,
     rank.rank,
@@ -34,6 +35,7 @@ for command in (
     app.command()(command)
 app.add_typer(bench.commands, name="bench")
 app.add_typer(judge.commands, name="judge")
+app.add_typer(scale.commands, name="scale")
 
 
 @app.callback(invoke_without_command=True)

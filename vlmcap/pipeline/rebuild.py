@@ -5,18 +5,19 @@
 # %% auto #0
 __all__ = ['Outcome', 'rebuild']
 
-# %% ../../nbs/lib/pipeline/rebuild.ipynb #b373d719
+# %% ../../nbs/lib/pipeline/rebuild.ipynb #9f9a4303
 import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..datasets import dataset_name, fetch
+from ..datasets import dataset_name, fetch, lacking
+from ..errors import warn
 from .manifest import Manifest, library_hash, recipe
 from .plan import plan, redirected
 from ..settings import load_settings
 
-# %% ../../nbs/lib/pipeline/rebuild.ipynb #ee4a2931
+# %% ../../nbs/lib/pipeline/rebuild.ipynb #5edcd361
 @dataclass(frozen=True)
 class Outcome:
     """What became of a step: `built`, `skipped`, or in a dry run `would run`."""
@@ -40,9 +41,11 @@ def rebuild(
     target = redirected(settings, out)
     steps = plan(profile or settings.values["profile"], settings, target, only)
     manifest, library = Manifest(target.folder("figures") / "manifest.json"), library_hash()
-    for written in (written for step in steps for written in step.inputs):
-        if not dry_run and (name := dataset_name(written)):
+    for name in filter(None, (dataset_name(written) for step in steps for written in step.inputs)):
+        if not dry_run:
             fetch(name)
+        elif problem := lacking(name):  # a profile can be checked before its data is at hand
+            warn(problem)
 
     outcomes: list[Outcome] = []
     pending: list[Path] = []
