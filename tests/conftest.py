@@ -16,6 +16,8 @@ from vlmcap.cli.app import run
 
 KEY = "made-up-key-0123456789"
 SMOL = "HuggingFaceTB/SmolVLM-256M-Instruct"
+DETR = "facebook/detr-resnet-50"
+quietly = pytest.mark.filterwarnings("ignore::vlmcap.errors.VlmcapWarning")
 
 matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -62,6 +64,12 @@ def _isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("VLMCAP_MIRROR", "unreachable://")
     yield
     plt.close("all")
+
+
+@pytest.fixture
+def shared_cache(tmp_path_factory, monkeypatch):
+    """One cache for the whole run, so that METEOR's data is indexed once."""
+    monkeypatch.setenv("VLMCAP_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
 
 
 @pytest.fixture

@@ -104,9 +104,10 @@ def test_concurrency_is_bounded_and_the_order_kept(provider, pictures):
     assert records["image"].is_monotonic_increasing
 
 
-def test_a_server_that_only_fails_ends_the_run(provider, pictures, cli):
+def test_a_server_that_only_fails_is_given_up(provider, pictures, cli):
     provider.then = 500
-    assert cli("caption", pictures(60), "--model", "openai:x", "--retries", 0).refused("20 times in a row")
+    ran = cli("caption", pictures(60), "--model", "openai:x", "--retries", 0)
+    assert (ran.status, "60 calls failed" in ran.err, "20 failures in a row" in ran.err) == (1, True, True)
     assert len(provider.requests) < 30
     assert cli("caption", pictures(1), "--model", "openai:y", "--retries", 0).status in (1, 2)
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['rendered_tallies', 'rendered_points']
 
-# %% ../../nbs/lib/comparebench/rendered.ipynb #7c2624c4
+# %% ../../nbs/lib/comparebench/rendered.ipynb #acb757b8
 from itertools import cycle, islice
 from pathlib import Path
 from random import Random
@@ -13,12 +13,14 @@ from random import Random
 import pandas as pd
 
 from .tasks import PROPERTIES
+from ..files.atomic import write_file
+from ..files.images import encode_image
 from ..scenes.perspective import in_perspective
 from ..scenes.shapes import COLOURS, SHAPES, Scene, measured, scattered
 
-# %% ../../nbs/lib/comparebench/rendered.ipynb #c38337c5
+# %% ../../nbs/lib/comparebench/rendered.ipynb #d8043ca1
 def _saved(scene: Scene, folder: Path, name: str) -> dict[str, object]:
-    scene.image.save(folder / name, compress_level=1)
+    write_file(folder / name, encode_image(scene.image, "PNG"))
     return {"image": name, "path": folder / name, "image_type": "rendered"}
 
 

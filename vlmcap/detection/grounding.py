@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FORMATS', 'grounding_prompt', 'parse_grounding']
 
-# %% ../../nbs/lib/detection/grounding.ipynb #1bed324b
+# %% ../../nbs/lib/detection/grounding.ipynb #b31032e4
 import json
 import math
 import re
@@ -21,7 +21,9 @@ _JSON_KEYS = {
     "qwen3-vl": ("bbox_2d", "point_2d"),
     "gemini": ("box_2d", "point"),
 }
-_NOTHING = re.compile(r"(?:none|there (?:are|is) (?:none|no [\w ]{1,60}))\.?", re.IGNORECASE)
+_NOTHING = re.compile(
+    r"(?:none|there are none|there (?:are|is) no [\w ]{1,60} in (?:the|this) image)\.?", re.IGNORECASE
+)
 
 # %% ../../nbs/lib/detection/grounding.ipynb #59f97f72
 def grounding_prompt(phrases: Sequence[str], form: str, *, points: bool, referring: bool) -> str:

@@ -53,7 +53,7 @@ def reference_line(ax: Axes, value: float, *, vertical: bool = True) -> None:
     """A dashed line at the value that means chance, no effect, or the target."""
     (ax.axvline if vertical else ax.axhline)(value, color=GREY, linestyle="--", linewidth=0.9, zorder=1)
 
-# %% ../../nbs/lib/figures/charts.ipynb #b05287a9
+# %% ../../nbs/lib/figures/charts.ipynb #ce76d482
 @paper_style()
 def matrix_chart(
     matrix: pd.DataFrame,
@@ -69,7 +69,8 @@ def matrix_chart(
     rows, columns = matrix.shape
     cell = min(0.26 + 0.065 * decimals, 9 / columns)
     margin = 0.07 * max(len(plain(name)) for name in matrix.index)
-    ax = axes(ax, 1.5 + margin + cell * columns, 1.2 + min(0.33, cell) * rows)
+    below = 0.045 * max(len(plain(name)) for name in matrix.columns)
+    ax = axes(ax, 1.5 + margin + cell * columns, max(1.2, 0.6 + below) + min(0.33, cell) * rows)
     image = ax.imshow(matrix.to_numpy(float), cmap=colours, vmin=limits[0], vmax=limits[1], aspect="auto")
     size = min(9, 60 * cell)
     ax.set_yticks(range(rows), [plain(name) for name in matrix.index], fontsize=size)

@@ -32,7 +32,7 @@ RECORD_FORMAT = 1
 _GIVE_UP = 20  # failed calls in a row
 _BATCH_BYTES = 64 * 2**20
 
-# %% ../../nbs/lib/inference/run.ipynb #e36473d4
+# %% ../../nbs/lib/inference/run.ipynb #cfd95eb6
 @dataclass(frozen=True, slots=True)
 class Request:
     """A prompt about the image file at `path`, which records call `image`."""
@@ -53,6 +53,7 @@ class _Job:
     unkept: dict[str, dict[str, Any]] = field(default_factory=dict)  # errors and refusals
     calls: int = 0
     failures_in_a_row: int = 0
+    given_up: str | None = None  # the error that its remaining requests get
 
 
 def _image_hash(path: Path) -> str:
@@ -82,7 +83,7 @@ def _batches(job: _Job, requests: Sequence[Request]) -> Iterator[list[int]]:
     if batch:
         yield batch
 
-# %% ../../nbs/lib/inference/run.ipynb #c92dc35e
+# %% ../../nbs/lib/inference/run.ipynb #89d11a31
 class Run:
     """`requests` to each of `models`. Making one checks the cache and calls nothing."""
 
@@ -144,17 +145,14 @@ class Run:
                 "image_sha256": self.hashes[request.path],
             }
             (kept if reply["status"] in ("ok", "truncated") else job.unkept)[key] = reply
-            if reply["width"] is None:
+            if reply["width"] is None and not job.given_up:
                 warn(reply["error"])
-            else:
+            elif reply["width"] is not None:
                 job.calls += 1
                 job.failures_in_a_row = job.failures_in_a_row + 1 if reply["status"] == "error" else 0
         self.cache.put(kept)
-        if job.failures_in_a_row >= _GIVE_UP:
-            raise VlmcapError(
-                f"{job.backend.label} failed {_GIVE_UP} times in a row, so the run stopped. Replies so far are cached.\n"
-                f"The last error: {replies[-1]['error']}"
-            )
+        if job.failures_in_a_row >= _GIVE_UP and not job.given_up:
+            job.given_up = f"Not asked, after {_GIVE_UP} failures in a row: {replies[-1]['error']}"
 
     def _pack(self, job: _Job, positions: list[int]) -> tuple[list[int], worker.Batch]:
         images, readable = {}, []
@@ -165,7 +163,7 @@ class Run:
                     images[request.image] = read_bytes(request.path)
                 readable.append(k)
             except VlmcapError as error:
-                self._keep(job, [k], [worker.unreadable(error)])
+                self._keep(job, [k], [worker.unsent(error)])
         return readable, worker.Batch(
             images, [(self.requests[k].image, self.requests[k].prompt) for k in readable]
         )
@@ -193,6 +191,9 @@ class Run:
             )  # 0: keep each worker busy
             try:
                 for positions in _batches(job, self.requests):
+                    if job.given_up:
+                        self._keep(job, positions, [worker.unsent(job.given_up)] * len(positions))
+                        continue
                     prompts = [self.requests[k].prompt for k in positions]
                     while (reserved := self.budget.reserve(backend, prompts)) is None and flying:
                         collect()

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['KINDS', 'MAX_CHECK', 'Term', 'Check', 'parse_check']
 
-# %% ../../nbs/lib/judges/checks.ipynb #1c2622e0
+# %% ../../nbs/lib/judges/checks.ipynb #f612b23c
 import math
 import re
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ _AMOUNT = re.compile(
     rf"(?:(?P<bound>at least|at most|exactly) )?(?P<n>\d{{1,6}}|no|without(?: an?| any)?|{'|'.join(_NUMBERS)}) (?P<rest>.+)"
 )
 _PHRASE = re.compile(
-    rf"(?!.*\b(?:or|not|no|than|dozen|hundred|least|most|{'|'.join(_NUMBERS)})\b(?!-\D))[^\W\d_][\w' /-]*"
+    rf"(?!.*\b(?:or|not|no|without|than|dozen|hundred|least|most|{'|'.join(_NUMBERS)})\b(?!-\D))[^\W\d_][\w' /-]*"
 )
 
 # %% ../../nbs/lib/judges/checks.ipynb #8a85fd72

@@ -49,7 +49,7 @@ def _environment(**values: str) -> Iterator[None]:
         os.environ.clear()
         os.environ.update(before)
 
-# %% ../../nbs/lib/pipeline/execute.ipynb #c26ee5a0
+# %% ../../nbs/lib/pipeline/execute.ipynb #221d70d9
 def _run(step: Step, parameters: dict[str, Any], log: Path, cwd: Path, progress: bool) -> None:
     def failed(problem: str) -> StepFailed:
         return StepFailed(
@@ -64,6 +64,9 @@ def _run(step: Step, parameters: dict[str, Any], log: Path, cwd: Path, progress:
             kernel_name="python3",
             language="python",
             kernel_manager_class=_OwnKernel,
+            extra_arguments=[
+                "--log-level=CRITICAL"
+            ],  # a kernel that is slow to stop logs its own interruption
             cwd=cwd,
             progress_bar={"desc": step.spec.name, "unit": "cell", "leave": False} if progress else False,
         )

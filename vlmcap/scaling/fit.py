@@ -31,7 +31,7 @@ _SIZES = ("images", "size", "train_size", "examples", "fraction")
 _EXTRAS = ("fraction", "repeat", "seconds_per_epoch", "val_cider", "cider_shuffled", "cider_constant")
 _KNOWN = [*TEXT_METRICS, "spice", "clip", *IMAGE_METRICS]
 
-# %% ../../nbs/lib/scaling/fit.ipynb #1a8cbf1b
+# %% ../../nbs/lib/scaling/fit.ipynb #7c5dd385
 @dataclass(frozen=True, repr=False, eq=False)
 class Scaling:
     """`runs` has a column `size`, which the source called `unit`, and one for each of `metrics`."""
@@ -62,16 +62,22 @@ class Scaling:
     @cached_property
     def _curves(self) -> list[Curve]:
         return plausible_curves(
-            np.array(list(self._by_size)), [own.to_numpy() for own in self._by_size.values()], 400, self.seed
+            np.array(list(self._by_size)),
+            [np.asarray(own, float) for own in self._by_size.values()],
+            400,
+            self.seed,
         )
 
     def predict(self, sizes: Sequence[float]) -> pd.DataFrame:
         """The curve's score at each size, with its 95% interval."""
         if not all(0 < size < math.inf for size in sizes):
             raise VlmcapError("A size must be over 0.")
-        low, high = np.quantile(
-            [curve(sizes) for curve in self._curves] or [self.curve(sizes) * np.nan], [0.025, 0.975], axis=0
+        drawn = (
+            np.array([curve(sizes) for curve in self._curves])
+            if self._curves
+            else np.full((1, len(sizes)), np.nan)
         )
+        low, high = np.quantile(drawn, [0.025, 0.975], axis=0)
         return pd.DataFrame({self.unit: sizes, "fitted": self.curve(sizes), "ci_low": low, "ci_high": high})
 
     @cached_property

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['RUN_FORMAT', 'controls', 'run_identity', 'finished_run', 'train']
 
-# %% ../../nbs/lib/scaling/train.ipynb #f14ccaf5
+# %% ../../nbs/lib/scaling/train.ipynb #27008f2a
 import json
+import threading
 import warnings
 from collections import Counter
 from contextlib import closing
@@ -24,6 +25,7 @@ from .region_store import RegionStore
 from .splits import Captions, Splits
 
 RUN_FORMAT = 1
+_training = threading.Lock()  # torch has one random generator a process, so a worker's threads take turns
 
 # %% ../../nbs/lib/scaling/train.ipynb #6c9b9e8b
 def controls(captions: dict[str, str], splits: Splits) -> dict[str, float]:
@@ -40,7 +42,7 @@ def controls(captions: dict[str, str], splits: Splits) -> dict[str, float]:
     cider = compare_captions(systems, splits.test, metrics="cider").table["cider"]
     return {"cider_shuffled": float(cider.iloc[0]), "cider_constant": float(cider.iloc[1:].max())}
 
-# %% ../../nbs/lib/scaling/train.ipynb #a20c33fc
+# %% ../../nbs/lib/scaling/train.ipynb #2c83ba01
 def run_identity(splits: Splits, regions: Path, recipe: Recipe, seed: int) -> str:
     """A hash of all that decides a run. It also checks that the regions are there and the sets are apart."""
     with closing(RegionStore(regions)) as store:
@@ -81,6 +83,7 @@ def train(splits: Splits, regions: Path, out: Path, recipe: Recipe, seed: int = 
     run = {"format_version": RUN_FORMAT, "identity": identity, "recipe": recipe.model_dump(), "seed": seed}
     write_file(out / "run.json", json.dumps(run, indent=1))
     with (
+        _training,
         closing(RegionStore(regions)) as store,
         warnings.catch_warnings(action="ignore", category=VlmcapWarning),
     ):

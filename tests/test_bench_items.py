@@ -1,0 +1,261 @@
+"""Building sets, and opening the release's form."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+from collections import Counter
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import combinations, islice
+from math import dist
+from pathlib import Path
+from random import Random
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from scipy import ndimage
+
+from vlmcap.comparebench.build import build_items
+from vlmcap.comparebench.histcaps import span_of_years
+from vlmcap.comparebench.items import rotated
+from vlmcap.comparebench.selection import Pool, choose
+from vlmcap.comparebench.sets import read_items
+from vlmcap.files.images import encode_image, load_image
+from vlmcap.scenes import marks
+from vlmcap.scenes.shapes import SHAPES, measured, scattered
+
+SPANS = st.lists(st.tuples(st.integers(0, 30), st.sampled_from([0, 0, 1, 9])), min_size=1, max_size=12)
+
+
+@given(SPANS, st.sampled_from([(0, False), (1, False), (5, False), (0.15, True)]), st.integers())
+def test_each_item_has_one_answer_by_the_margin_and_letters_are_balanced(spans, rule, seed):
+    (margin, relative), (low, width) = rule, np.array(spans, float).T
+    high = low + width
+
+    def beats(one, other, greatest):
+        above, below = (low[one], high[other]) if greatest else (low[other], high[one])
+        return above > below and above - below >= (margin * below if relative else margin) - 1e-9
+
+    def made():
+        return list(
+            islice(
+                choose(
+                    [Pool(range(len(low)), low, high)], margin=margin, relative=relative, random=Random(seed)
+                ),
+                24,
+            )
+        )
+
+    items = made()
+    assert items == made()
+    assert bool(items) == any(
+        sum(beats(k, j, g) for j in range(len(low))) >= 3 for k in range(len(low)) for g in (True, False)
+    )
+    assert len({(frozenset(item.members), item.greatest) for item in items}) == len(items)
+    for item in items:
+        winners = [k for k in item.members if all(beats(k, j, item.greatest) for j in item.members if j != k)]
+        assert (len(set(item.members)), winners) == (4, [item.members[item.answer]])
+    assert np.ptp(np.bincount([item.answer for item in items] + [0, 1, 2, 3])) <= 1
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_rendered_answers_are_what_the_pixels_show(seed):
+    def blobs(scene):
+        pixels = np.asarray(scene.image).astype(int)
+        return ndimage.label(np.abs(pixels - pixels[0, 0]).sum(axis=2) > 90, np.ones((3, 3)))
+
+    random = Random(seed)
+    assert (
+        blobs(scattered([("yellow", random.choice(list(SHAPES))) for _ in range(9 * seed)], random))[1]
+        == 9 * seed
+    )
+    for dimension, axis in [("width", 1), ("height", 0), ("diameter", 0)]:
+        labels, _ = blobs(scene := measured(dimension, random))
+        for thing in scene.things:
+            own = labels == labels[round(768 * thing.centre[1]), round(768 * thing.centre[0])]
+            assert np.ptp(own.nonzero()[axis]) / 768 == pytest.approx(thing.value, abs=0.005)
+
+
+@given(st.lists(st.tuples(st.integers(0, 1000), st.integers(0, 600)), min_size=4, max_size=4))
+def test_a_letter_is_nearest_to_its_own_dot_and_covers_no_other(dots):
+    if min(dist(*pair) for pair in combinations(dots, 2)) >= 1000 * marks.DOT_SPACING:
+        places = marks.letter_places(dots, (1000, 600))
+        assert [min(dots, key=lambda dot: dist(dot, place)) for place in places] == dots
+        assert all(np.abs(np.subtract(*pair)).max() >= 48 for pair in combinations(places, 2))
+
+
+def test_the_same_seed_gives_the_same_set(tmp_path):
+    for name, seed in [("one", 1), ("again", 1), ("other", 2)]:
+        build_items("scenes", tmp_path / name, n=2, seed=seed)
+    one, again, other = ((tmp_path / name / "items.jsonl").read_text() for name in ("one", "again", "other"))
+    assert one == again != other
+
+
+def test_the_answer_follows_the_panel_and_the_dot_under_rotation(pictures, tmp_path):
+    folder = pictures(200)
+    pd.DataFrame({"image": [f"{k:02}.png" for k in range(0, 200, 30)], "year": range(1800, 2000, 30)}).to_csv(
+        folder / "dates.csv"
+    )
+    build_items(folder / "dates.csv", tmp_path / "set", n=4)
+    build_items("scenes", tmp_path / "set", tasks=["geometry", "spatial"], n=2)
+    colours = np.array([Image.new("RGB", (1, 1), colour).getpixel((0, 0)) for colour in marks._DOT_COLOURS])
+    for item in read_items(tmp_path / "set"):
+        best, answers = np.argmax if item.details["asks_for"] == "greatest" else np.argmin, []
+        for path, answer in (rotated(item, turn) for turn in range(4)):
+            picture = load_image(path)
+            if item.task == "temporal":  # the redder, the later
+                assert picture.size == (1920, 1440)
+                seen = best([panel.getpixel((400, 300))[0] for panel in marks.grid_panels(picture)])
+            else:
+                x, y = item.details["points"][best(item.details["values"])]
+                seen = np.abs(colours - picture.getpixel((768 * x, 768 * y))).sum(axis=1).argmin()
+            answers.append(answer)
+            assert answer == "ABCD"[seen]
+        assert sorted(answers) == list("ABCD")
+
+
+def test_photographs(datasets, cli):
+    boxes = datasets / "coco-photos/instances.json"
+    assert "crowd" in cli("bench", "build", boxes, "--items", 8, "--margin", 2).err
+    assert cli("bench", "build", datasets / "historical/index.csv", "--items", 4, "--grey").status == 0
+    coco = json.loads(boxes.read_text())
+    files, kinds = (
+        {entry["id"]: entry[key] for entry in coco[part]}
+        for part, key in [("images", "file_name"), ("categories", "name")]
+    )
+    counts = Counter()
+    for box in coco["annotations"]:
+        counts[files[box["image_id"]], kinds[box["category_id"]]] += np.nan if box["iscrowd"] else 1
+    items = read_items("bench")
+    assert Counter(item.task for item in items) == {"counting": 8, "quantity": 8, "temporal": 4}
+    for item in items:
+        picture = load_image(item.path)
+        if item.task == "temporal":
+            assert np.ptp(np.asarray(picture), axis=2).max() == 0
+        else:
+            assert [counts[name, item.category] for name in item.details["sources"]] == item.details.get(
+                "values", [int(item.answer)] if item.task == "counting" else None
+            )
+            assert item.task == "counting" or picture.size == (1600, 1600)
+
+
+def test_a_table_of_points(pictures, cli):
+    rows = "".join(
+        f"00.png;{x};{y};Height above ground;{value}\n"
+        for x, y, value in [(5, 5, "0,5"), (30, 5, 2), (5, 25, 1), (30, 25, 9), (31, 25, 20)]
+    )
+    (table := pictures(1) / "points.csv").write_text("image;x;y;property;value\n" + rows)
+    assert "gives only 4" in cli("bench", "build", table).err  # the last two are too close to share an item
+    assert all(not {9, 20} <= set(item.details["values"]) for item in read_items("bench"))
+    for row, word in [
+        ("00.png;41;5;depth;1", "outside"),
+        ("00.png;4;5;weight;1", "'weight'"),
+        ("00.png;4;5;depth;-1", "negative"),
+    ]:
+        table.write_text(f"image;x;y;property;value\n{rows}{row}\n")
+        assert cli("bench", "build", table).refused("line 7", word)
+
+
+def test_dates(pictures, cli):
+    assert [span_of_years(text) for text in ["1905-06", "1900s", "2 Sep 1945", "July 20, 1969", "1945.0"]] == [
+        (1905, 1907), (1900, 2000), (1945, 1946), (1969, 1970), (1945, 1946),
+    ]  # fmt: skip
+    table = pictures(4) / "dates.csv"
+    table.write_text("image,date\n00.png,1900-1950\n01.png,1940\n02.png,1945\n03.png,1949\n")
+    assert cli("bench", "build", table).refused("no four candidates")
+    table.write_text("image,date\n00.png,long ago\n")
+    assert cli("bench", "build", table).refused("line 2", "not a date")
+    assert cli("bench", "build", "scenes", "--task", "temporal").refused("not 'temporal'")
+    assert not Path("bench").exists()
+
+
+@pytest.fixture
+def release(tmp_path):
+    (tmp_path / "release/data").mkdir(parents=True)
+    for split, answers in [("CompareTallyBench", "AB"), ("CompareTemporalBench", "C"), ("TallyBench", [7])]:
+        rows = [
+            {
+                "image": {
+                    "bytes": encode_image(Image.new("RGB", (9, 9), (50 * k, 0, 0))),
+                    "path": "1945.jpg",
+                },
+                "image_name": "1945.jpg",
+            }
+            | {"vlm_question": "Which?", "gt_answer": answer, "categories": ["Animal", "Dog"]}
+            for k, answer in enumerate(answers)
+        ]
+        pd.DataFrame(rows).to_parquet(tmp_path / f"release/data/{split}-00000-of-00001.parquet")
+    return tmp_path / "release"
+
+
+def test_files_shaped_like_the_release(release, datasets, provider, cli):
+    items = read_items(release)
+    assert [(item.task, item.answer, item.category) for item in items] == [
+        ("quantity", "A", "Dog"), ("quantity", "B", "Dog"), ("temporal", "C", "Dog"), ("counting", "7", "Dog"),
+    ]  # fmt: skip
+    ran = cli(
+        "bench",
+        "run",
+        release,
+        "--model",
+        "openai:m",
+        "--prompts",
+        datasets / "comparebench/prompts.yaml",
+        "--rotate-answers",
+    )
+    assert "3 items not made by vlmcap bench build" in ran.err
+    prompts = pd.read_json("replies.jsonl", lines=True)["prompt"]
+    assert all("CompareBench" in prompt and "1945" not in prompt for prompt in prompts[:3])
+    file = next(release.rglob("Tally*"))
+    pd.read_parquet(file).rename(columns={"vlm_question": "ask"}).to_parquet("mine.parquet")
+    command = ["bench", "run", "mine.parquet", "--model", "openai:m", "--dry-run", "--format", "json"]
+    assert cli(*command).refused("--task")
+    assert cli(*command, "--task", "counting").refused("no column 'question'", "'ask'")
+    assert cli(*command, "--task", "counting", "--column", "question=ask").records[0]["requests"] == 1
+
+
+def test_the_release_by_name_from_a_local_hub(release, tmp_path):
+    files = {path.relative_to(release).as_posix(): path.read_bytes() for path in release.rglob("*.parquet")}
+
+    class Hub(BaseHTTPRequestHandler):
+        def do_GET(self):
+            listing = [
+                {"type": "file", "path": name, "size": len(data), "oid": f"{k:040}"}
+                for k, (name, data) in enumerate(files.items())
+            ]
+            about = {"id": "owner/name", "sha": "a" * 40, "siblings": [{"rfilename": name} for name in files]}
+            name = self.path.partition("a" * 40 + "/")[2]
+            body = files.get(name) or json.dumps(listing if "/tree/" in self.path else about).encode()
+            self.send_response(200)
+            for header in [
+                ("Content-Length", len(body)),
+                ("X-Repo-Commit", "a" * 40),
+                ("ETag", f'"{abs(hash(name))}"'),
+            ]:
+                self.send_header(*header)
+            self.end_headers()
+            self.wfile.write(body * (self.command == "GET"))
+
+        do_HEAD = do_GET
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02]).start()
+        local = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+            "HF_HOME": str(tmp_path / "hub"),
+            "NO_PROXY": "127.0.0.1",
+        }
+        script = "from vlmcap.comparebench.sets import read_items; print(len(read_items('hf:owner/name')))"
+        ran = subprocess.run(
+            [sys.executable, "-c", script],
+            env=os.environ | local | {"HF_HUB_CACHE": local["HF_HOME"]},
+            capture_output=True,
+            text=True,
+        )
+        server.shutdown()
+    assert ran.stdout == "4\n", ran.stderr

@@ -1,0 +1,283 @@
+"""The post's rows, the plan, blind labels, and the audit's error rates."""
+
+import json
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import quietly
+from pages import press, ready, serving
+from scipy import stats
+
+import vlmcap
+from vlmcap.judges.duel import duel
+from vlmcap.judges.quality import weighted_share
+from vlmcap.stats.differences import detectable_share, disagreements_needed, gap_interval
+
+
+@pytest.mark.parametrize("spelling", [("PASS", "FAIL"), ("pass", " Fail"), (True, False), (1, 0)])
+def test_the_posts_rows(spelling, root, cli):
+    rows = pd.read_csv(root / "data/judges/published_labels.csv").replace(
+        dict(zip(["PASS", "FAIL"], map(str, spelling), strict=True))
+    )
+    if spelling[0] == "PASS":  # as the post prints them
+        rows["prompt"] += rows.pop("tuning").map({True: " (tuning image)", False: ""})
+    rows.to_csv("rows.csv", index=False)
+    for judge, wanted in [("detection", (11, 13, 6, 0.84)), ("masks", (11, 19, 6, 0.20))]:
+        (row,) = cli(
+            "judge",
+            "audit",
+            "rows.csv",
+            "--a",
+            judge,
+            "--b",
+            "gemini",
+            "--truth",
+            "human",
+            "--format",
+            "json",
+        ).records
+        assert (row["a_right"], row["b_right"], row["tuning"], round(row["p_value"], 2)) == wanted
+        assert row["verdict"] == "no detectable difference"
+
+
+def test_no_disagreements_missing_verdicts_and_bad_ones(cli):
+    command = ["judge", "audit", "rows.csv", "--a", "x", "--b", "y", "--truth", "t"]
+    Path("rows.csv").write_text("x,y,t\n1,1,1\n0,0,1\n,1,1\nn/a,0,0\n")
+    (row,) = cli(*command, "--format", "json", "--report", "report").records
+    assert [row[key] for key in ("items", "no_verdict", "a_right", "b_right", "p_value", "difference")] == [
+        2,
+        2,
+        0,
+        0,
+        1,
+        0,
+    ]
+    assert "no result could pass" in cli(*command).out
+    Path("rows.csv").write_text("x,y,t\n1,0,\n")
+    assert cli(*command, "--format", "json").records[0]["difference"] is None
+    Path("rows.csv").write_text("x,y,t\n1,1,1\n0,maybe,1\n")
+    assert cli(*command).refused("line 3", "'maybe'")
+    assert cli(*command[:4], "z", *command[5:]).refused("no column 'z'")
+
+
+def test_the_interval_without_its_correction_is_the_published_one():
+    # Fagerland, Lydersen and Laake (2014), on airway hyper-responsiveness in 21 children.
+    assert gap_interval(1, 7, 21, correction=0) == pytest.approx((-0.517, -0.026), abs=5e-4)
+
+
+@pytest.mark.parametrize(
+    ("n", "only_a", "only_b"),
+    [
+        (200, 0.1, 0.01),
+        (200, 0.01, 0.01),
+        (200, 0.0009, 0),
+        (30, 0.3, 0),
+        (50, 0.1, 0.1),
+        (718, 0.016, 0.016),
+    ],
+)
+def test_exact_coverage_and_false_alarms(n, only_a, only_b):
+    outcomes = [(a, b, n - a - b) for a in range(50) for b in range(40) if a + b <= n]
+    chances = stats.multinomial.pmf(outcomes, n, [only_a, only_b, 1 - only_a - only_b])
+    likely = [(a, b, chance) for (a, b, _), chance in zip(outcomes, chances, strict=True) if chance > 1e-7]
+    interval = cache(gap_interval)
+    assert (
+        sum(
+            chance
+            for a, b, chance in likely
+            if interval(a, b, n)[0] <= only_a - only_b <= interval(a, b, n)[1]
+        )
+        >= 0.95
+    )
+    assert (
+        only_a != only_b
+        or sum(chance for a, b, chance in likely if vlmcap.mcnemar(a, b).p_value < 0.05) <= 0.05
+    )
+
+
+def simulated(random, scores, **columns):
+    truth = random.rand(len(scores)) < 0.5
+    words = np.array(["FAIL", "PASS"])
+    return pd.DataFrame(
+        {
+            "a": words[1 * (truth ^ (scores < 0))],
+            "b": words[1 * (truth ^ (scores > 0))],
+            "truth": words[1 * truth],
+            "tuning": False,
+        }
+        | columns
+    )
+
+
+def test_clustered_items_keep_the_threshold_only_with_the_cluster_test():
+    random, results = np.random.RandomState(0), []
+    for _ in range(400):  # each of 20 prompts suits one judge or the other
+        leaning = np.repeat(random.beta(0.5, 0.5, 20), 15)
+        scores = (random.rand(300) < 0.3) * np.where(random.rand(300) < leaning, 1, -1)
+        results.append(duel(simulated(random, scores, cluster=np.repeat(np.arange(20), 15)), threshold=0.05))
+    found = pd.DataFrame(results)
+    chance_limit = stats.binom.ppf(0.99, 400, 0.05)  # what a test at exactly 5% stays under, 99 times in 100
+    assert (found["p_value"] < 0.05).sum() <= chance_limit < (found["p_unclustered"] < 0.05).sum()
+    assert ((found["ci_low"] <= 0) & (found["ci_high"] >= 0)).mean() >= 0.94
+
+
+def test_a_sample_of_the_disagreements_is_weighted():
+    random, results = np.random.RandomState(0), []
+    for _ in range(400):  # like the post's hardest writing test
+        items = simulated(random, scores := random.choice([1, -1, 0], 484, p=[0.03, 0.24, 0.73]))
+        items.loc[np.flatnonzero(scores)[20:], "truth"] = ""
+        results.append(duel(items, threshold=0.05))
+    found = pd.DataFrame(results)
+    assert found["difference"].mean() == pytest.approx(-0.21, abs=0.006)
+    assert ((found["ci_low"] <= -0.21) & (found["ci_high"] >= -0.21)).mean() >= 0.95
+
+
+@pytest.mark.parametrize(("labelled", "controls"), [(1000, 20), (20, 1000), (20, 20)])
+def test_absolute_accuracy_covers(labelled, controls):
+    random, covered = np.random.RandomState(0), []
+    for _ in range(400):
+        sizes = np.array([disputed := random.binomial(500, 0.2), 500 - disputed])
+        taken = np.minimum(sizes, [labelled, controls])
+        hits = pd.Series(random.rand(taken.sum()) < np.repeat([0.5, 0.95], taken))
+        _, low, high = weighted_share(hits, pd.Series(np.repeat(sizes / taken, taken)))
+        covered.append(low <= 0.86 <= high)
+    assert np.mean(covered) >= 0.935
+
+
+def test_power():
+    def power(n, share):
+        return sum(
+            stats.binom.pmf(k, n, share)
+            for k in range(n // 2, n + 1)
+            if vlmcap.mcnemar(k, n - k).p_value < 0.025
+        )
+
+    assert power(24, detectable_share(24, 0.025)) == pytest.approx(0.8)
+    needed = disagreements_needed(0.75, 0.025)
+    assert power(needed, 0.75) >= 0.8 > max(power(n, 0.75) for n in range(1, needed))
+
+
+@quietly
+def test_the_other_tables():
+    table = pd.DataFrame(
+        {"model": list("ppppqqqq"), "new": [1, 1, 1, 0, 0, 0, 1, 0], "old": [0, 0, 1, 0, 1, 1, 1, 0]}
+        | {"first": [1, 1, 1, 0, 0, 1, 0, 1], "second": [1, 1, 1, 0, 0, 0, 0, 1]}
+    )
+    audit = vlmcap.audit_judges(table, a="new", b="old", truth=["first", "second"], gap=0.2, margin=0.1)
+    test = audit.table.iloc[0]
+    assert test[["a_right", "b_right", "unsure", "within_margin", "p_unsure_to_a"]].tolist() == [
+        3,
+        0,
+        1,
+        False,
+        0.125,
+    ]
+    assert audit.judges.loc[0, ["pass_rate", "matches", "labels", "precision", "recall", "f1"]].tolist() == [
+        0.5,
+        5,
+        7,
+        0.75,
+        0.75,
+        0.75,
+    ]
+    assert audit.switch[["flipped", "move"]].to_numpy().tolist() == [[4, 0], [2, -2], [2, 2]]
+    assert audit.labellers["agreement"].item() == 7 / 8
+
+
+@pytest.fixture
+def planned(pictures, cli):
+    """Eight images. The judges disagree on the first five, of which one was used for tuning."""
+    images = [f"{k:02}.png" for k in range(8)]
+    pd.DataFrame(
+        {"image": images, "check": [f"{k + 2} cats" for k in range(8)], "set": list("xy") * 4, "truth": 1}
+    ).to_csv(pictures(8) / "checks.csv", index=False)
+    pd.DataFrame({"image": images, "new": 1, "old": [0] * 5 + [1] * 3}).to_csv("elsewhere.csv")
+    judges = [
+        "--judge",
+        "table:elsewhere.csv,column=new,name=secret-new",
+        "--judge",
+        "table:elsewhere.csv,column=old,name=secret-old",
+    ]
+    command = [
+        "judge",
+        "plan",
+        "pictures/checks.csv",
+        *judges,
+        "--tuning",
+        "00.png",
+        "--sample",
+        3,
+        "--controls",
+        2,
+    ]
+    assert cli(*command).out == cli(*command).out != ""
+    assert cli(*command, "--threshold", 0.1).refused("stays frozen")
+    assert cli("judge", "run", "--plan", "plan.json", "--images", "pictures").status == 0
+    return ["judge", "audit", "verdicts.jsonl", "--plan", "plan.json", "--format", "json"]
+
+
+def test_what_the_plan_did_not_name_is_exploratory(planned, cli):
+    def exploratory(*more):
+        return [row["exploratory"] for row in cli(*planned, *more).records]
+
+    assert exploratory() == [False]
+    assert exploratory("--by", "set") == [False, True, True]
+    assert exploratory("--threshold", 0.2) == exploratory("--cluster", "set") == [True]
+    plan = Path("plan.json").read_text()
+    Path("plan.json").write_text(plan.replace('"00.png"\n', '"01.png"\n'))
+    assert exploratory() == [True]
+    Path("plan.json").write_text(plan)
+    for file, change in [
+        (Path("pictures/07.png"), Path("pictures/06.png").read_bytes()),
+        (Path("elsewhere.csv"), b"image,new,old\n01.png,1,0\n"),
+    ]:
+        before = file.read_bytes()
+        file.write_bytes(change)
+        assert (
+            "exploratory"
+            in cli("judge", "run", "--plan", "plan.json", "--images", "pictures", "--no-draw").err
+        )
+        assert exploratory() == [True]
+        file.write_bytes(before)
+
+
+def test_no_verdict_reaches_the_browser_before_the_answer(planned, page, cli):
+    received = []
+    page.on("requestfinished", lambda request: received.append(str(request.response().body())))
+    with serving(
+        "judge", "label", "verdicts.jsonl", "--plan", "plan.json", "--images", "pictures", "--judge", "first"
+    ) as server:
+        page.goto(server.url)
+        ready(page)
+        assert not page.is_visible("#undo")
+        for key in "pppp?":
+            check = page.inner_text("#question").partition("? ")[2]
+            assert not any(f"({check})" in body for body in received)
+            assert all(
+                "secret" not in body or "secret" not in body.partition('"ticket"')[2] for body in received
+            )
+            press(page, key)
+            assert f"({check}): secret-new said PASS" in page.inner_text("#notice")
+        assert page.is_visible("#finished")
+    assert not any("secret" in body for body in received[:5])
+    labels = cli("export", "labels.sqlite", "--format", "json").records
+    assert sorted(int(label["image"][:2]) < 5 for label in labels) == [False, False, True, True, True]
+    (row,) = cli(*planned, "--labels", "labels.sqlite", "--report", "report", "--images", "pictures").records
+    assert (row["a_right"] + row["unsure"], row["unlabelled"], row["tuning"], row["exploratory"]) == (
+        3,
+        1,
+        1,
+        False,
+    )
+    page.goto(Path("report/disagreements.html").resolve().as_uri())
+    assert (page.locator("td.wrong").count(), page.locator("img").count()) == (row["a_right"], 5)
+
+
+def test_the_committed_audit_followed_its_plan(root):
+    audit = vlmcap.audit_judges(root / "data/judges/verdicts.jsonl", plan=root / "data/judges/plan.json")
+    assert audit.departures == []
+    assert audit.table.loc[0, "items"] >= 200
+    assert json.loads((root / "data/judges/plan.json").read_text())["format_version"] == 1

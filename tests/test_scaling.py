@@ -1,0 +1,134 @@
+"""Data sets, the commands from regions to fit, and the curve."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import quietly
+from distributed import LocalCluster
+from scipy.optimize import curve_fit
+
+import vlmcap
+from vlmcap.scaling.region_store import RegionStore
+from vlmcap.scaling.rendered import rendered_dataset
+from vlmcap.scaling.splits import read_splits
+from vlmcap.stats.saturation import Curve, plausible_curves
+
+SIZES = np.repeat([30.0, 300, 750, 1500, 3000], [10, 10, 10, 5, 1])
+
+
+def test_layouts_and_overlap(datasets, tmp_path):
+    assert [len(part) for part in vars(read_splits(datasets / "flickr8k")).values()] == [3000, 250, 1000]
+    for part, ids in [("train", [1, 2]), ("val", [3, 4])]:
+        coco = {
+            "images": [{"id": k, "file_name": f"{k}.jpg"} for k in ids],
+            "annotations": [{"image_id": k, "caption": "A dog."} for k in ids],
+        }
+        Path(f"captions_{part}2014.json").write_text(json.dumps(coco))
+    assert read_splits(tmp_path).images == ["1.jpg", "2.jpg", "3.jpg", "4.jpg"]
+    Path("captions_test2014.json").write_text(Path("captions_train2014.json").read_text())
+    with pytest.raises(vlmcap.VlmcapError, match="train and test sets share 2 images"):
+        read_splits(tmp_path)
+
+
+def test_from_images_to_a_curve_and_into_the_arena(tmp_path, cli):
+    data = rendered_dataset(tmp_path / "data", 16)
+    regions = ["scale", "regions", "data", "--size", 64, "--format", "json"]
+    assert [cli(*regions).records[0]["extracted"] for _ in range(2)] == [16, 0]
+    assert cli(*regions, "--size", 96).refused("made with")
+    found = RegionStore(Path("regions.sqlite"))["00000.png"]
+    assert found.features.shape == (len(found.tags), 2054)
+    assert len(found.tags) >= 10
+
+    recipe = ["--set", "epochs=3", "--set", "width=32", "--set", "max_tokens=6", "--format", "json"]
+    sweep = [
+        "scale",
+        "sweep",
+        data,
+        *recipe,
+        "--fractions",
+        "0.2,0.5,1",
+        "--repeats",
+        "2,1,1",
+        "--metrics",
+        "bleu,cider",
+    ]
+    runs = cli(*sweep).records
+    assert [(run["fraction"], run["repeat"], run["images"]) for run in runs] == [
+        (0.2, 1, 2),
+        (0.2, 2, 2),
+        (0.5, 1, 5),
+        (1, 1, 10),
+    ]
+    assert cli(*sweep).records == runs  # the same times, so nothing was trained again
+    assert cli(*sweep, "--set", "epochs=4").refused("other data or settings")
+    with LocalCluster(n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None) as cluster:
+        assert cli(*sweep, "--out", "spread", "--scheduler", cluster.scheduler_address).status == 0
+    assert Path("spread/captions.csv").read_text() == Path("sweep/captions.csv").read_text()
+    assert (
+        cli(
+            "scale",
+            "fit",
+            "sweep/runs.csv",
+            "--report",
+            "report",
+            "--captions",
+            "sweep/captions.csv",
+            "--images",
+            "data",
+        ).status
+        == 0
+    )
+    assert Path("report/examples.png").exists()
+
+    assert cli("scale", "train", data, *recipe).records[0]["best_epoch"] == 3
+    captions = vlmcap.caption("data/00000.png", "oscar:oscar")
+    assert captions["text"].item() == json.loads(Path("oscar/test_captions.json").read_text())["00000.png"]
+
+    Path("data/00000.png").write_bytes(Path("data/00003.png").read_bytes())
+    cli(*regions)
+    assert cli("scale", "train", data, "--out", "leaky").refused("share 1 image")
+
+
+def test_the_curve_equals_scipys_fit_and_warns_beyond_the_runs(cli):
+    runs = pd.DataFrame(
+        {
+            "Images": SIZES,
+            "CIDEr": Curve(0.6, 1200, 0.8)(SIZES) + np.random.RandomState(0).normal(0, 0.01, 36),
+        }
+    )
+    means = runs.groupby("Images")["CIDEr"].mean()
+    values, _ = curve_fit(lambda x, a, k, c: a * x**c / (x**c + k**c), means.index, means, [0.6, 1200, 0.8])
+    assert list(vars(vlmcap.fit_scaling(runs).curve).values()) == pytest.approx(values, rel=1e-3)
+    runs.to_csv("runs.csv", sep=";", decimal=",", index=False)
+    ran = cli("scale", "fit", "runs.csv", "--target", 0.3, "--target", 0.5, "--target", 2, "--format", "json")
+    near, far, never = ran.records
+    assert near["ci_low"] < 1200 < near["ci_high"]
+    assert (near["extrapolated"], far["extrapolated"], never["images"]) == (False, True, None)
+    assert "0.5 is an extrapolation" in ran.err
+    assert "never reach 2" in ran.err
+    runs.head(20).to_csv("runs.csv")
+    assert cli("scale", "fit", "runs.csv").refused("three sizes")
+
+
+def test_the_interval_covers():
+    random, true, covered = np.random.RandomState(0), Curve(0.6, 1200, 0.8), []
+    for seed in range(50):
+        scores = true(SIZES) + random.normal(0, 0.01, 36)
+        curves = plausible_curves(
+            np.unique(SIZES), [scores[size == SIZES] for size in np.unique(SIZES)], 60, seed
+        )
+        low, high = np.quantile([curve.size_for(0.3) for curve in curves], [0.025, 0.975])
+        covered.append(low <= 1200 <= high)
+    assert np.mean(covered) >= 0.9
+
+
+@quietly
+def test_the_committed_sweep(root):
+    runs = pd.read_csv(root / "data/scaling/runs.csv")
+    assert runs.groupby("fraction").size().to_dict() == {0.01: 10, 0.1: 10, 0.25: 10, 0.5: 5, 1: 1}
+    full = runs.iloc[-1]
+    assert (full["images"], full["test_images"]) == (3000, 500)
+    assert full["cider"] >= max(0.35, 2 * full["cider_shuffled"], 2 * full["cider_constant"])
