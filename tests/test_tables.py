@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from vlmcap import VlmcapError, VlmcapWarning
 from vlmcap.files import formats, text
+from vlmcap.files.captions import match_images
 from vlmcap.files.numbers import BadNumber, parse_numbers
 from vlmcap.files.results import read_results
 from vlmcap.files.tables import read_table
@@ -171,3 +172,21 @@ def test_users_text_stays_text(tmp_path):
     assert json.loads(formats.to_json(frame))[3] == {"model": "'=q", "score": None}
     (tmp_path / "t.csv").write_text(formats.to_csv(frame))
     pd.testing.assert_frame_equal(read_results("t.csv", text=["model"]), frame)
+
+
+def test_other_columns_settle_a_thousands_mark(tmp_path):
+    (tmp_path / "runs.csv").write_text("images;cider\n300;0,21\n1.200;0,4\n")
+    assert read_table(tmp_path / "runs.csv").numbers("images").tolist() == [300, 1200]
+    assert read_table({"count": ["1.200E+03"]}).numbers("count", whole=True).tolist() == [1200]
+
+
+def test_accents_spaces_case_and_fences(tmp_path):
+    (tmp_path / "t.csv").write_text(
+        "```csv\nmodel,n\nZo\u00eb 2,1\nZoe\u0308\u00a02,2\nZO\u00cb 2,3\n```\n", "utf-8"
+    )
+    with pytest.warns(VlmcapWarning, match="letter case"):
+        assert read_table(tmp_path / "t.csv").names("model") == ["Zo\u00eb 2"] * 3
+    assert match_images(["caf\u00e9.jpg"], ["cafe\u0301.jpg"]) == {"caf\u00e9.jpg": "cafe\u0301.jpg"}
+    (tmp_path / "t.json").write_text('// exported\n[{"a": 1}]')
+    with pytest.raises(VlmcapError, match="line 1: not valid JSON"):
+        read_table(tmp_path / "t.json")

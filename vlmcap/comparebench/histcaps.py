@@ -44,7 +44,7 @@ def span_of_years(text: str) -> tuple[float, float]:
         return int(found[1] or found[2]), int(found[1] or found[2]) + 1
     raise ValueError(text)
 
-# %% ../../nbs/lib/comparebench/histcaps.ipynb #dfaafa3d
+# %% ../../nbs/lib/comparebench/histcaps.ipynb #c331a2a9
 def _spans(table: Table, column: str) -> list[tuple[float, float]]:
     spans = []
     for position, text in enumerate(table.texts(column)):
@@ -72,6 +72,10 @@ def read_histcaps(table: Table) -> pd.DataFrame:
     )
     for position in records.index[records["start"] >= records["end"]]:
         raise table.error(position, "the span ends before it starts.")
+    for position in records.index[records["start"] > 2100]:
+        raise table.error(
+            position, "the year is in the future. A spreadsheet may have turned a date into a number."
+        )
     for position in records.index[records.duplicated("image")]:
         raise table.error(position, f"{quoted(records['image'][position])} is listed twice. Keep one row.")
     for name in CAPTIONS[2:]:

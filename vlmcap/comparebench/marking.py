@@ -27,7 +27,7 @@ RepliesLike = TableLike | Sequence[TableLike]
 _TEXTS, _ANSWERS = ("text", "reply", "response", "prediction"), ("answer", "gt_answer", "truth")
 _STATUSES = ("", "ok", "truncated", "refused", "error")
 
-# %% ../../nbs/lib/comparebench/marking.ipynb #0118799b
+# %% ../../nbs/lib/comparebench/marking.ipynb #84fc3259
 def _table(source: TableLike) -> Table:
     if not (isinstance(source, str | os.PathLike) and is_store(Path(source))):
         return read_table(source, name="the replies", expect=["model", "task", "item", *_TEXTS, *_ANSWERS])
@@ -42,7 +42,7 @@ def _read(table: Table) -> pd.DataFrame:
     tasks, turn = checked_tasks(table, table.texts(table.need("task"))), table.find("rotation")
     replies = pd.DataFrame(
         {
-            "model": table.texts(table.need("model")),
+            "model": table.names(table.need("model")),
             "task": tasks,
             "item": table.texts(table.need("item", "item_id", "id", *IMAGE_COLUMNS)),
             "rotation": table.numbers(turn, whole=True).astype(int) if turn else 0,

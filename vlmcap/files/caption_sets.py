@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_CAPTION', 'CaptionsLike', 'CaptionSet', 'read_caption_sets', 'read_references']
 
-# %% ../../nbs/lib/files/caption_sets.ipynb #b1fd62ca
+# %% ../../nbs/lib/files/caption_sets.ipynb #9b814340
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -17,7 +17,7 @@ import pandas as pd
 
 from ..errors import VlmcapError, quoted
 from .captions import IMAGE_COLUMNS, TEXT_COLUMNS, unnested, without_failures
-from .documents import parse_json
+from .documents import is_json, parse_json
 from .grids import cell_text, header_key
 from .tables import Table, TableLike, read_table
 from .text import decode, read_bytes
@@ -27,7 +27,7 @@ CaptionsLike = TableLike | Mapping[Any, Any]
 _IDS = ("image_id", *IMAGE_COLUMNS, "seg_id", "id")
 _TEXTS = (*TEXT_COLUMNS, "captions", "references", "reference", "refs", "hyp", "prediction", "candidate")
 
-# %% ../../nbs/lib/files/caption_sets.ipynb #1e20c3c6
+# %% ../../nbs/lib/files/caption_sets.ipynb #08a6ee0c
 @dataclass(frozen=True)
 class CaptionSet:
     """Captions by image id. Some forms also give each id's file name and split."""
@@ -87,7 +87,7 @@ def _from_table(table: Table, name: str) -> list[CaptionSet]:
         cells = table.frame[table.need("caption", *_TEXTS)].tolist()
     rows: dict[str, list[tuple[str, Any]]] = {}
     for system, image, cell in zip(
-        table.texts(model) if model else [name] * len(ids), ids, cells, strict=True
+        table.names(model) if model else [name] * len(ids), ids, cells, strict=True
     ):
         rows.setdefault(system, []).append((image, cell))
     return [CaptionSet(system, _collect(pairs, table.name)) for system, pairs in rows.items()]
@@ -152,7 +152,7 @@ def read_caption_sets(source: CaptionsLike, name: str = "captions") -> list[Capt
     data, name = read_bytes(path), path.stem
     if not data.startswith((b"PK\x03\x04", b"PAR1", b"\x1f\x8b", b"\xd0\xcf")):
         text = decode(data, str(path)).strip()
-        if text.startswith(("[", "{")) and path.suffix.lower() not in (".csv", ".tsv"):
+        if is_json(text, path):
             values = [value for _, value in parse_json(text, str(path))]
             return _from_value(values[0] if len(values) == 1 else values, name, str(path))
         if re.match(r"[^\t\n]+#\d+ *(\t| )", text):

@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['IMAGE_COLUMNS', 'TEXT_COLUMNS', 'unnested', 'without_failures', 'read_model_captions', 'match_images']
 
-# %% ../../nbs/lib/files/captions.ipynb #42e56840
+# %% ../../nbs/lib/files/captions.ipynb #67414950
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
+from unicodedata import normalize
 
 import pandas as pd
 
@@ -18,7 +19,7 @@ from .tables import Table, TableLike, read_table
 IMAGE_COLUMNS = ("image", "image_path", "image_id", "image_name", "file_name", "filename", "img", "url")
 TEXT_COLUMNS = ("text", "caption", "reply", "response")
 
-# %% ../../nbs/lib/files/captions.ipynb #bd53bfd0
+# %% ../../nbs/lib/files/captions.ipynb #ee991af7
 def unnested(table: Table) -> Table:
     """`table` with a row for each entry of a nested `captions` column."""
     column = table.find("captions")
@@ -52,7 +53,7 @@ def read_model_captions(source: TableLike) -> pd.DataFrame:
     captions = pd.DataFrame(
         {
             "image": table.texts(table.need(*IMAGE_COLUMNS)),
-            "model": table.texts(table.need("model", "system")),
+            "model": table.names(table.need("model", "system")),
             "text": table.texts(table.need(*TEXT_COLUMNS), allow_empty=True),
         }
     )
@@ -67,9 +68,13 @@ def read_model_captions(source: TableLike) -> pd.DataFrame:
         )
     return captions.reset_index(drop=True)
 
-# %% ../../nbs/lib/files/captions.ipynb #28764baa
+# %% ../../nbs/lib/files/captions.ipynb #31535f01
+def _parts(name: str) -> list[str]:
+    return re.split(r"[/\\]", normalize("NFC", name))  # macOS stores é as e and an accent
+
+
 def _folders(name: str) -> list[str]:
-    return [part for part in re.split(r"[/\\]", name)[:-1] if part not in ("", ".")]
+    return [part for part in _parts(name)[:-1] if part not in ("", ".")]
 
 
 def _same_folders(one: str, other: str) -> bool:
@@ -77,7 +82,7 @@ def _same_folders(one: str, other: str) -> bool:
 
 
 def _file_name(name: str) -> str:
-    return re.split(r"[/\\]", name)[-1]
+    return _parts(name)[-1]
 
 
 def _stem(name: str) -> str:

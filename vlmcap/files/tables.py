@@ -5,30 +5,32 @@
 # %% auto #0
 __all__ = ['TableLike', 'Labels', 'Table', 'value_table', 'read_table']
 
-# %% ../../nbs/lib/files/tables.ipynb #9066f738
+# %% ../../nbs/lib/files/tables.ipynb #e5cb0230
 import gzip
 import io
 import os
 import zlib
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..errors import VlmcapError, listing, quoted, suggest
-from .documents import parse_json
+from ..errors import VlmcapError, listing, quoted, suggest, warn
+from .documents import is_json, parse_json
 from .grids import cell_text, delimited_grid, grid_frame, header_key, workbook_grid
-from .numbers import BadNumber, parse_numbers
+from .numbers import BadNumber, decimal_mark, parse_numbers
 from .text import MAX_FILE_BYTES, decode, read_bytes
 
 TableLike = str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
-# %% ../../nbs/lib/files/tables.ipynb #f9cb0749
+# %% ../../nbs/lib/files/tables.ipynb #bc46e07f
 @dataclass(frozen=True)
 class Labels:
     """A column as its distinct `names` and, for each row, the position of its name among them."""
@@ -62,6 +64,12 @@ class Table:
             found.setdefault(header_key(column), []).append(column)
         return found
 
+    @cached_property
+    def _decimal_mark(self) -> str | None:
+        return decimal_mark(
+            cell for cell in self.frame.head(200).to_numpy(object).flat if isinstance(cell, str)
+        )
+
     def find(self, *names: str) -> str | None:
         """The first of `names` that is a column, whatever its case and spacing."""
         for name in names:
@@ -92,6 +100,7 @@ class Table:
                 f"{self.name}: column {quoted(column)} holds lists or objects, not plain values."
             ) from None
         names = [(value if type(value) is str else cell_text(value)).strip() for value in distinct]
+        names = [name if name.isascii() else normalize("NFC", name).replace("\u00a0", " ") for name in names]
         if len(set(names)) < len(names):
             merged, unique = pd.factorize(np.array(names, dtype=object))
             codes, names = merged[codes], unique.tolist()
@@ -106,6 +115,16 @@ class Table:
         """`column` as one string a row."""
         return self.labels(column, allow_empty=allow_empty).tolist()
 
+    def names(self, column: str) -> list[str]:
+        """Like `texts`, for names of models or judges: spellings that differ only in letter case are one."""
+        texts, usual = self.texts(column), dict[str, str]()
+        for name, _ in Counter(texts).most_common():
+            if usual.setdefault(name.casefold(), name) != name:
+                warn(
+                    f"{self.name}: {quoted(name)} counts as {quoted(usual[name.casefold()])}, as only letter case differs."
+                )
+        return [usual[name.casefold()] for name in texts]
+
     def optional(self, *names: str) -> list[str]:
         """The first of `names` that is a column as text, or else an empty string a row."""
         column = self.find(*names)
@@ -119,7 +138,9 @@ class Table:
         else:
             labels = self.labels(column, allow_empty=True)
             try:
-                values = np.array(parse_numbers(labels.names, whole=whole), float)[labels.codes]
+                values = np.array(parse_numbers(labels.names, whole=whole, usual=self._decimal_mark), float)[
+                    labels.codes
+                ]
             except BadNumber as error:
                 text = labels.names[error.position]
                 raise self.error(
@@ -145,7 +166,7 @@ def _factorize(series: "pd.Series[Any]") -> tuple[NDArray[np.integer], list[Any]
         return np.where(codes < 0, len(values), codes), [*values, ""]
     return codes, values
 
-# %% ../../nbs/lib/files/tables.ipynb #bda68962
+# %% ../../nbs/lib/files/tables.ipynb #45f92128
 def _records_table(records: Sequence[Any], index: Sequence[int], name: str, unit: str) -> Table:
     for number, record in zip(index, records, strict=True):
         if not isinstance(record, Mapping):
@@ -206,10 +227,10 @@ def _file_table(path: Path, expect: Collection[str]) -> Table:
     if data.startswith(b"PK\x03\x04"):
         return Table(grid_frame(workbook_grid(data, name, expect), name, expect), name)
     text = decode(data, name)
-    if path.suffix.lower() in (".csv", ".tsv") or not text.lstrip().startswith(("[", "{")):
+    if not is_json(text, path):
         return Table(grid_frame(delimited_grid(text, name, expect), name, expect), name, "line")
     values = parse_json(text, name)
-    if len(values) == 1:
+    if len(values) == 1 and not (path.suffix.lower() == ".jsonl" and isinstance(values[0][1], Mapping)):
         return value_table(values[0][1], name)
     return _records_table([value for _, value in values], [line for line, _ in values], name, "line")
 

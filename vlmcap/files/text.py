@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['MAX_FILE_BYTES', 'read_bytes', 'decode', 'read_text']
 
-# %% ../../nbs/lib/files/text.ipynb #85011a14
+# %% ../../nbs/lib/files/text.ipynb #40bfbddd
 import codecs
 import re
+import unicodedata
 from pathlib import Path
 
 from ..errors import VlmcapError, warn
@@ -30,7 +31,7 @@ def read_bytes(path: Path) -> bytes:
     except OSError as error:
         raise VlmcapError(f"Could not read {path}: {error.strerror}.") from error
 
-# %% ../../nbs/lib/files/text.ipynb #8e93c848
+# %% ../../nbs/lib/files/text.ipynb #7549f0a0
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -52,7 +53,7 @@ def _declared_encoding(data: bytes) -> str | None:
 
 
 def decode(data: bytes, name: str) -> str:
-    """`data` as text with `\\n` line ends. `name` is what messages call the file."""
+    """`data` as text with `\\n` line ends and composed accents. `name` is what messages call the file."""
     encoding = _declared_encoding(data)
     try:
         text = data.decode(encoding or "utf-8")
@@ -69,7 +70,10 @@ def decode(data: bytes, name: str) -> str:
     text = text.replace("\ufeff", "").rstrip("\x1a\0")
     if "\0" in text:
         raise VlmcapError(f"{name} is not a text file. Save it as UTF-8 text.")
-    return re.sub(r"\r+\n|\r", "\n", text.replace("\r\n", "\n") if "\r\r" not in text else text)
+    text = re.sub(r"\r+\n|\r", "\n", text.replace("\r\n", "\n") if "\r\r" not in text else text)
+    if fenced := re.fullmatch(r"```\w*(\n.*\n)```\s*", text, re.DOTALL):  # copied from a chat or a README
+        text = fenced[1]
+    return unicodedata.normalize("NFC", text)
 
 
 def read_text(path: Path) -> str:

@@ -70,7 +70,7 @@ class Plan(BaseModel):
     def content_hash(self) -> str:
         return value_hash(self.model_dump(exclude={"hash"}))
 
-# %% ../../nbs/lib/judges/plan.ipynb #09e3c8ef
+# %% ../../nbs/lib/judges/plan.ipynb #07f543e9
 def freeze(
     rows: Sequence[dict[str, str]],
     files: Mapping[str, Path],
@@ -125,7 +125,7 @@ def read_plan(path: Path) -> Plan:
 def save_plan(plan: Plan, path: Path) -> Plan:
     """Write `plan`, unless `path` holds the same one from earlier. A different one is never replaced."""
     if not path.exists():
-        write_file(path, json.dumps(plan.model_dump(), indent=1, ensure_ascii=False) + "\n")
+        write_file(path, json.dumps(plan.model_dump(), indent=1) + "\n")
         return plan
     if (old := read_plan(path)).model_copy(update={"frozen_at": plan.frozen_at}).content_hash != plan.hash:
         raise VlmcapError(f"{path} holds a different plan, which stays frozen. Name another file.")

@@ -41,7 +41,7 @@ def verdict_column(table: Table, column: str, *, unsure: bool = False) -> list[s
         meanings[name] = "" if word == "UNSURE" and not unsure else word
     return [meanings[name] for name in labels.tolist()]
 
-# %% ../../nbs/lib/judges/verdicts.ipynb #6dbfad30
+# %% ../../nbs/lib/judges/verdicts.ipynb #101e7381
 @dataclass(frozen=True)
 class Verdicts:
     """`given` is item × judge. `table` has the items' other columns, and `plans` the plan hashes that the verdicts carry."""
@@ -64,7 +64,7 @@ def _by_judge(table: Table, judges: Sequence[str]) -> tuple[Table, pd.DataFrame,
     rows = pd.DataFrame(
         {
             "item": table.texts(table.need("item", "id", *IMAGE_COLUMNS)),
-            "judge": table.texts(table.need("judge")),
+            "judge": table.names(table.need("judge")),
             "verdict": verdict_column(table, table.need("verdict")),
             "plan": table.optional("plan"),
         }

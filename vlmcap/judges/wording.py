@@ -15,7 +15,7 @@ from ..errors import counted
 
 NO_DIFFERENCE = "no detectable difference"
 
-# %% ../../nbs/lib/judges/wording.ipynb #d52497d2
+# %% ../../nbs/lib/judges/wording.ipynb #21bf9532
 def in_words(test: Mapping[Any, Any]) -> str:
     """The verdict, the gap, and their caveats, a line each."""
     t = test
@@ -39,9 +39,13 @@ def in_words(test: Mapping[Any, Any]) -> str:
             f"Gap in accuracy: {100 * t['difference']:+.2f} points ({100 * (1 - t['threshold']):g}% interval "
             f"{100 * t['ci_low']:+.2f} to {100 * t['ci_high']:+.2f})."
         )
+        if t["verdict"] == NO_DIFFERENCE and t["ci_low"] * t["ci_high"] > 0:
+            lines.append(
+                "The interval is approximate and for this test alone, so the verdict goes by the exact test."
+            )
     if "margin" in t:
         lines.append(
-            f"The gap is {'' if t['within_margin'] else 'not '}shown to be within {100 * t['margin']:g} points."
+            f"The gap is {'' if t['within_margin'] else 'not '}shown to be within {100 * t['margin']:.1f} points."
         )
     if t["verdict"] == NO_DIFFERENCE:
         lines.append(
@@ -51,10 +55,10 @@ def in_words(test: Mapping[Any, Any]) -> str:
         )
     if "gap" in t:
         lines.append(
-            f"A gap of {100 * t['gap']:g} points takes {t['labels_needed']:,.0f} labelled disagreements, from about "
+            f"A gap of {100 * t['gap']:.1f} points takes {t['labels_needed']:,.0f} labelled disagreements, from about "
             f"{t['items_needed']:,.0f} items."
             if pd.notna(t["labels_needed"])
-            else f"The judges disagree too seldom for a gap of {100 * t['gap']:g} points."
+            else f"The judges disagree too seldom for a gap of {100 * t['gap']:.1f} points."
         )
     if t["unsure"]:
         lines.append(
