@@ -259,3 +259,11 @@ def test_the_release_by_name_from_a_local_hub(release, tmp_path):
         )
         server.shutdown()
     assert ran.stdout == "4\n", ran.stderr
+
+
+def test_a_count_of_some_people_is_no_count_of_people(pictures, cli):
+    rows = [("00.png", "How many people are wearing hats?", 1)]
+    rows += [(f"0{k}.png", "How many people are in the image?", n) for k, n in enumerate([9, 2, 3, 4])]
+    pd.DataFrame(rows, columns=["image_name", "vlm_question", "gt_answer"]).to_csv(pictures(4) / "tally.csv")
+    assert "1 record left out" in cli("bench", "build", "pictures/tally.csv", "--task", "quantity").err
+    assert {tuple(sorted(item.details["values"])) for item in read_items("bench")} == {(2, 3, 4, 9)}

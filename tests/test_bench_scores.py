@@ -155,3 +155,11 @@ def test_a_person_answers_on_the_page(bench, page, cli):
 def test_the_committed_replies_cover_every_task(root):
     table = vlmcap.score_bench(root / "data/comparebench/replies.jsonl").table.query("task != 'overall'")
     assert (len(table), table["n"].min()) == (10, 40)
+
+
+def test_rotations_under_different_prompts_are_not_one_score():
+    rows = pd.DataFrame(
+        {"rotation": range(4), "answer": list("ABCD"), "prompt": ["new", "old", "old", "old"]}
+    )
+    with pytest.raises(vlmcap.VlmcapError, match="different prompts"):
+        vlmcap.score_bench(rows.assign(model="m", task="spatial", item="x", text="A"))

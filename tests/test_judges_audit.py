@@ -281,3 +281,39 @@ def test_the_committed_audit_followed_its_plan(root):
     assert audit.departures == []
     assert audit.table.loc[0, "items"] >= 200
     assert json.loads((root / "data/judges/plan.json").read_text())["format_version"] == 1
+
+
+def test_a_table_of_disagreements_only(root, cli):
+    command = [
+        "judge",
+        "audit",
+        root / "data/judges/published_labels.csv",
+        "--a",
+        "detection",
+        "--b",
+        "gemini",
+        "--total",
+        718,
+    ]
+    whole, *subsets = cli(
+        *command, "--by", "prompt", "--margin", 0.02, "--report", "report", "--format", "json"
+    ).records
+    assert (whole["difference"], whole["within_margin"]) == (-2 / 718, True)
+    assert {(row["difference"], row["within_margin"]) for row in subsets} == {(None, None)}
+    assert [(row["a_right"], row["b_right"]) for row in subsets if "goldfish" in row["subset"]] == [(5, 1)]
+    assert Path("report/disagreements.html").read_text().count('class="wrong"') == 30
+
+
+def test_unsure_labels_alone_show_no_equivalence():
+    table = {"x": [1] * 400, "y": [0] * 100 + [1] * 300, "truth": ["unsure"] * 100 + [""] * 300}
+    audit = vlmcap.audit_judges(table, a="x", b="y", margin=0.02, gap=0.02)
+    assert not audit.table["within_margin"].item()
+    assert "points" not in repr(audit)
+
+
+def test_rows_by_judge_must_be_about_the_same_check(cli):
+    command = ["judge", "audit", "rows.csv", "--a", "x", "--b", "y", "--format", "json"]
+    Path("rows.csv").write_text("item,judge,verdict,check,truth\n1,x,pass,2 cats,\n1,y,fail,2 cats,pass\n")
+    assert cli(*command).records[0]["a_right"] == 1
+    Path("rows.csv").write_text("item,judge,verdict,check,truth\n1,x,pass,2 cats,\n1,y,fail,no dogs,pass\n")
+    assert cli(*command).refused("line 3", "'check' differs")

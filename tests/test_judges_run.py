@@ -62,6 +62,12 @@ def verdicts(records):
         ("more than 3 cats", None),
         ("a dozen eggs", None),
         ("3", None),
+        ("up to 3 cats", None),
+        ("thirty cats", None),
+        ("3 bananas 4 oranges", None),
+        ("3 black and white cats", "exactly 3 black-and-white cats"),
+        ("no cats and some dogs", "no cats and at least 1 dog"),
+        ("a two-headed dog", "at least 1 two-headed dog"),
     ],
 )
 def test_checks(text, meant):
@@ -265,3 +271,31 @@ def test_a_bad_judge(judge, word, root, cli):
         "--judge",
         judge,
     ).refused(word)
+
+
+@pytest.mark.parametrize(
+    ("reply", "verdict"),
+    [
+        ("No. The image fails to show any cats.", "PASS"),
+        ("Yes there are cats", "FAIL"),
+        ("No cats can hide.", None),
+    ],
+)
+def test_yes_and_no_about_a_negation(reply, verdict, pictures):
+    items = read_items(read_table([{"image": "00.png", "check": "no cats"}]), pictures(1))
+    assert by_asking(items, asker(), make_backend(lambda image, prompt: reply, {}))[0].verdict == verdict
+
+
+def test_supplied_evidence_is_not_stretched(pictures, cli):
+    marks = json.dumps([{"point_2d": [9, 9], "label": label} for label in ("cat", "dog")])
+    pd.DataFrame([{"image": "00.png", "label": "cat", "text": marks}]).to_csv("marks.csv")
+    Path("old.csv").write_text("image,Prompt asks for,verdict\npictures/00.png,2 cats,pass\n")
+    checks = [("00.png", "2 cats"), ("00.png", "no cats")]
+    assert (
+        verdicts(judged(cli, checks, "boxes:marks.csv,format=qwen3-vl", "table:old.csv", images=pictures(1)))
+        == "None None PASS None"
+    )
+    Path("old.csv").write_text("image,verdict\n00.png,pass\n")
+    assert cli("judge", "run", "checks.csv", "--images", "pictures", "--judge", "table:old.csv").refused(
+        "several checks"
+    )

@@ -132,3 +132,14 @@ def test_the_committed_sweep(root):
     full = runs.iloc[-1]
     assert (full["images"], full["test_images"]) == (3000, 500)
     assert full["cider"] >= max(0.35, 2 * full["cider_shuffled"], 2 * full["cider_constant"])
+
+
+def test_another_trainers_table(cli):
+    rows = "10,1%,a,.1,.2,.3,\n100,10%,a,.2,.3,.4,\n1000,100%,a,.25,.35,.45,50\n"
+    Path("runs.csv").write_text("images,fraction,repeat,CIDEr,CIDEr-D,bleu_score,seconds_per_epoch\n" + rows)
+    for metric, first in [("CIDEr", 0.1), ("CIDEr-D", 0.2), ("bleu_score", 0.3)]:
+        assert (
+            cli("scale", "fit", "runs.csv", "--metric", metric, "--format", "json").records[0]["mean"]
+            == first
+        )
+    assert cli("scale", "fit", "runs.csv", "--show", "time").refused("two sizes")

@@ -18,7 +18,7 @@ from .votes import Votes
 from ..files.captions import IMAGE_COLUMNS
 from ..stats.agreement import agreement
 
-# %% ../../nbs/lib/arena/findings.ipynb #bfc60786
+# %% ../../nbs/lib/arena/findings.ipynb #4689a51e
 def _joined(names: Iterable[str]) -> str:
     *most, last = names
     return f"{', '.join(most)} and {last}" if most else last
@@ -46,11 +46,9 @@ def in_words(ranking: Ranking) -> str:
         f"but can't be told apart from {_joined(rivals)}." if rivals else "ahead of every other model."
     )
     rest = [
-        f"{a + 1} to {b + 1}" if b - a > 3 else f"({_joined(models[a : b + 1])})" for a, b in runs if a > 0
+        f"places {a + 1} to {b + 1}" if b - a > 3 else _joined(models[a : b + 1]) for a, b in runs if a > 0
     ]
-    return lead + (
-        f" Nor can the models within each of these places be told apart: {'; '.join(rest)}." if rest else ""
-    )
+    return lead + (f" No two differ detectably among {'; or among '.join(rest)}." if rest else "")
 
 # %% ../../nbs/lib/arena/findings.ipynb #f4379e81
 def outlook(ranking: Ranking, independent: Ranking) -> pd.DataFrame:

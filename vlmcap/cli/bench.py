@@ -135,7 +135,7 @@ def answer(
         baseline.attach(store)
         serve(baseline, store, host=host, port=port, judge=judge)
 
-# %% ../../nbs/lib/cli/bench.ipynb #95da9617
+# %% ../../nbs/lib/cli/bench.ipynb #481a8170
 @commands.command()
 def score(
     replies: Annotated[
@@ -155,8 +155,10 @@ def score(
     """Score saved replies, with intervals and paired tests."""
     from vlmcap.comparebench.scores import score_bench
 
-    if items and not report:
-        raise VlmcapError("--items is for the report's gallery. Add --report DIR.")
+    if (items or columns) and not (report and items):
+        raise VlmcapError(
+            "--items and its --column are for the report's gallery. Give --items SET with --report DIR."
+        )
     scores = score_bench(replies)
     if report:
         from vlmcap.comparebench.report import write_report

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MARGINS', 'Draft', 'counting_items', 'quantity_items', 'temporal_items', 'dotted_items']
 
-# %% ../../nbs/lib/comparebench/compose.ipynb #75efebb4
+# %% ../../nbs/lib/comparebench/compose.ipynb #6b9d332c
 import math
 import re
 from collections.abc import Iterator
@@ -20,13 +20,14 @@ from PIL import Image, ImageOps
 from .selection import Four, Pool, choose
 from .tasks import PROPERTIES
 from ..detection.words import plural
+from ..errors import counted, warn
 from ..files.images import load_image
 from ..scenes.marks import DOT_SPACING, LETTERS, lettered_grid
 
 MARGINS = {"quantity": 1.0, "temporal": 1.0, "geometry": 0.15, "spatial": 0.15}
 _LONGEST_SIDE = 1600
 
-# %% ../../nbs/lib/comparebench/compose.ipynb #0703bd07
+# %% ../../nbs/lib/comparebench/compose.ipynb #e3c2e69c
 @dataclass(frozen=True)
 class Draft:
     """An item and its picture. If the item has `points`, their dots are still to be drawn."""
@@ -36,8 +37,15 @@ class Draft:
 
 
 def _counted_things(question: str, category: str) -> str:
-    asked = re.match(r"how many (.+?) (?:are|is|can|do|does|appear)\b", question, re.IGNORECASE)
-    return asked[1] if asked else plural(category) if category else ""
+    """What a plain count is of. *How many people are wearing hats?* is no count of people, and gives nothing."""
+    verb = "are there|are(?: visible| shown| present| pictured)?|can (?:you see|be seen)|do you see|appear"
+    place = "in (?:the|this) (?:image|picture|photo|photograph|scene)"
+    asked = re.fullmatch(
+        rf"how many ((?:(?! (?:are|is|can|do|have) ).)+?)(?: (?:{verb}))?(?: {place})? ?\??",
+        question,
+        re.IGNORECASE,
+    )
+    return asked[1] if asked else "" if question else plural(category)
 
 
 def counting_items(tallies: pd.DataFrame, random: Random) -> Iterator[Draft]:
@@ -64,7 +72,7 @@ def _choice(four: Four, rows: pd.DataFrame, values: list[Any], margin: float) ->
         "image_type": types.pop() if len(types) == 1 else "mixed",
     }
 
-# %% ../../nbs/lib/comparebench/compose.ipynb #ebb53754
+# %% ../../nbs/lib/comparebench/compose.ipynb #55862365
 def _grid(rows: pd.DataFrame, size: tuple[int, int], grey: bool) -> Image.Image:
     panels = [load_image(path, max_side=_LONGEST_SIDE) for path in rows["path"]]
     return lettered_grid(
@@ -75,7 +83,12 @@ def _grid(rows: pd.DataFrame, size: tuple[int, int], grey: bool) -> Image.Image:
 def quantity_items(tallies: pd.DataFrame, random: Random, margin: float, grey: bool) -> Iterator[Draft]:
     """Which of four images shows the most, or the fewest, of one kind of thing."""
     named = tallies.assign(things=list(map(_counted_things, tallies["question"], tallies["category"])))
-    named = named[named["things"] != ""].drop_duplicates(["image", "things"])
+    usable = (named["things"] != "") & (named.groupby(["image", "things"])["count"].transform("nunique") == 1)
+    if not usable.all():
+        warn(
+            f"{counted((~usable).sum(), 'record')} left out of quantity, for not being a plain count of one kind."
+        )
+    named = named[usable].drop_duplicates(["image", "things"])
     kinds = [rows for _, rows in named.groupby(named["things"].str.lower())]
     pools = [Pool(rows["image"].tolist(), (n := rows["count"].to_numpy(float)), n) for rows in kinds]
     for four in choose(pools, margin=margin, relative=False, random=random):

@@ -27,7 +27,7 @@ RepliesLike = TableLike | Sequence[TableLike]
 _TEXTS, _ANSWERS = ("text", "reply", "response", "prediction"), ("answer", "gt_answer", "truth")
 _STATUSES = ("", "ok", "truncated", "refused", "error")
 
-# %% ../../nbs/lib/comparebench/marking.ipynb #84fc3259
+# %% ../../nbs/lib/comparebench/marking.ipynb #e38a2ca6
 def _table(source: TableLike) -> Table:
     if not (isinstance(source, str | os.PathLike) and is_store(Path(source))):
         return read_table(source, name="the replies", expect=["model", "task", "item", *_TEXTS, *_ANSWERS])
@@ -50,7 +50,7 @@ def _read(table: Table) -> pd.DataFrame:
             "text": table.texts(table.need(*_TEXTS), allow_empty=True),
             "status": [status.lower() for status in table.optional("status")],
         }
-        | {name: table.optional(name) for name in ("question", "group", "category", "image_type")}
+        | {name: table.optional(name) for name in ("prompt", "question", "group", "category", "image_type")}
     )
     for position in replies.index[~replies["status"].isin(_STATUSES)]:
         raise table.error(
@@ -82,6 +82,10 @@ def marked_replies(replies: RepliesLike) -> pd.DataFrame:
     for item in rows["item"][rows.groupby(key)["answer"].transform("nunique") > 1]:
         raise VlmcapError(
             f"The item {quoted(item)} has two right answers. Give different items different ids."
+        )
+    for item in rows["item"][rows.groupby(["model", "task", "item"])["prompt"].transform("nunique") > 1]:
+        raise VlmcapError(
+            f"The rotations of {quoted(item)} were asked with different prompts. Run again into a new file."
         )
     given = pd.Series(list(map(_given, rows["task"], rows["text"], rows["status"])))
     failed = rows["status"] == "error"

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 MAX_TESTS = 500
 
-# %% ../../nbs/lib/judges/audit.ipynb #414afb8f
+# %% ../../nbs/lib/judges/audit.ipynb #f4c02f2b
 @dataclass(frozen=True, repr=False, eq=False)
 class Audit:
     """`table` has a row for each test. `departures` says why results are exploratory, if they are."""
@@ -68,7 +68,8 @@ class Audit:
         """The verdicts that each challenger would flip, and how far each benchmarked model would move."""
         *challengers, b = self._verdicts.given
         return pd.concat(
-            [switch_table(self._verdicts, str(a), str(b)) for a in challengers], ignore_index=True
+            [switch_table(self._verdicts, str(a), str(b), listed=not self._unlisted) for a in challengers],
+            ignore_index=True,
         )
 
     @cached_property
@@ -204,7 +205,7 @@ def _tests(
         for column, subset, rows in subsets
     ]
 
-# %% ../../nbs/lib/judges/audit.ipynb #3f3589d0
+# %% ../../nbs/lib/judges/audit.ipynb #3a96f9c2
 def audit_judges(
     table: TableLike,
     *,
@@ -258,6 +259,10 @@ def audit_judges(
     true = _truth(given, verdicts.given.index)
     departures = _departures(frozen, design, verdicts, true, bool(labels))
     tests = pd.DataFrame(_tests(verdicts, true, design, gap, unlisted))
+    if unlisted:
+        departures += ["Exploratory: the total is not the plan's number of items."] * bool(frozen)
+        unknown = tests.filter(regex="^(difference|ci_|detectable_gap|items_needed|within_margin)").columns
+        tests[unknown] = tests[unknown].where(tests["by"] == "")  # a subset's own total is not known
     tests["exploratory"] = ~tests.pop("by").isin(["", *base.by]) | bool(departures)
     if tests["unlabelled"].any() and not design.sample:
         warn(

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['KINDS', 'MAX_CHECK', 'Term', 'Check', 'parse_check']
 
-# %% ../../nbs/lib/judges/checks.ipynb #f612b23c
+# %% ../../nbs/lib/judges/checks.ipynb #dc579d6b
 import math
 import re
 from dataclasses import dataclass
@@ -24,9 +24,12 @@ _NUMBERS = [
 _AMOUNT = re.compile(
     rf"(?:(?P<bound>at least|at most|exactly) )?(?P<n>\d{{1,6}}|no|without(?: an?| any)?|{'|'.join(_NUMBERS)}) (?P<rest>.+)"
 )
-_PHRASE = re.compile(
-    rf"(?!.*\b(?:or|not|no|without|than|dozen|hundred|least|most|{'|'.join(_NUMBERS)})\b(?!-\D))[^\W\d_][\w' /-]*"
+_QUANTIFIERS = (
+    r"\d+|or|not|no|without|than|least|most|only|there|several|few|many|pair|couple|dozens?|hundreds?|thousands?"
+    r"|(?:twen|thir|for|fif|six|seven|eigh|nine)ty(?:-\w+)?"
 )
+_PHRASE = re.compile(rf"(?!(?:.* )?(?:{_QUANTIFIERS}|{'|'.join(_NUMBERS)})(?: |$))[^\W\d_][\w' /-]*")
+_TWO_COLOURS = re.compile(rf"\b({'|'.join(COLOUR_NAMES)}|gray) and (?=(?:{'|'.join(COLOUR_NAMES)}|gray) \w)")
 
 # %% ../../nbs/lib/judges/checks.ipynb #8a85fd72
 @dataclass(frozen=True)
@@ -71,7 +74,7 @@ class Check:
             return f'the text "{self.text}"'
         return " and ".join(map(str, self.terms)) + (f" on each {self.within}" if self.within else "")
 
-# %% ../../nbs/lib/judges/checks.ipynb #0a6f62ef
+# %% ../../nbs/lib/judges/checks.ipynb #7cdab479
 def _term(part: str, negated: bool) -> Term:
     low, high, phrase = (0, 0.0, part) if negated else (1, math.inf, part)
     if found := _AMOUNT.fullmatch(part):
@@ -102,10 +105,12 @@ def parse_check(text: str, kind: str = "") -> Check:
         r" (?:per|on each|in each) ", " ".join(text.lower().split()).rstrip("."), maxsplit=1
     )
     negated = kind == "negation" or body.startswith(("no ", "without "))
-    parts = re.split(r" ?[,;] ?(?:and |or )?| and " + "| n?or " * negated, body)
+    parts = re.split(r" ?[,;] ?(?:and |or )?| and " + "| n?or " * negated, _TWO_COLOURS.sub(r"\1-and-", body))
     try:
         terms = tuple(
-            _term(part, (negated and not part.startswith(("a ", "an "))) or kind == "negation")
+            _term(
+                part, (negated and not part.startswith(("a ", "an ", "the ", "some "))) or kind == "negation"
+            )
             for part in parts
         )
         whole = _term(within[0], False).phrase if within else None

@@ -16,7 +16,7 @@ from scipy import stats
 from ..stats.differences import detectable_share, disagreements_needed, gap_interval, wins_needed
 from ..stats.paired import mcnemar, sign_flip
 
-# %% ../../nbs/lib/judges/duel.ipynb #8839c0c4
+# %% ../../nbs/lib/judges/duel.ipynb #118be89b
 def _design_effect(
     scores: "pd.Series[float]", weights: "pd.Series[float]", clusters: "pd.Series[str]", level: float
 ) -> float:
@@ -56,8 +56,10 @@ def duel(
     if "cluster" in rows and n:
         effect = _design_effect(scores, weights, rows["cluster"], 1 - threshold)
 
+    known = bool(n and (a + b or not disagreements))  # disagreements without one sure label say nothing
+
     def interval(level: float) -> tuple[float, float]:
-        return gap_interval(a / effect, b / effect, n / effect, level) if n else (math.nan, math.nan)
+        return gap_interval(a / effect, b / effect, n / effect, level) if known else (math.nan, math.nan)
 
     result = {
         "items": len(rows) + unlisted,
@@ -70,7 +72,7 @@ def duel(
         "unlabelled": int(disagreements - a - b - unsure.sum()),
         "p_value": p_value(scores),
         "p_unclustered": mcnemar(a, b).p_value,
-        "difference": (a - b) / n if n else math.nan,
+        "difference": (a - b) / n if known else math.nan,
     } | dict(zip(("ci_low", "ci_high"), interval(1 - threshold), strict=True))
     if margin is not None:  # two one-sided tests
         result |= {

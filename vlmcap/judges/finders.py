@@ -160,14 +160,16 @@ def ocr() -> Tool:
         lambda image, _: read_lines(image), {"model": "rapidocr", "revision": version("rapidocr")}, set()
     )
 
-# %% ../../nbs/lib/judges/finders.ipynb #92c091c2
+# %% ../../nbs/lib/judges/finders.ipynb #58c94585
 def read_marks(reply: dict[str, Any], form: str, size: tuple[int, int], phrases: Sequence[str]) -> Seen:
     """What a grounding model's reply shows of `phrases`."""
     try:
         found = parse_grounding(without_reasoning(reply["text"]), form, size)
     except VlmcapError as error:
         return Seen(problem=str(error), reply=reply)
-    known = [thing.called(phrases[0]) for thing in found] if len(phrases) == 1 else only(found, phrases)
+    labels, noun = {singular(thing.label) for thing in found}, phrases[0].split()[-1]
+    one_kind = len(phrases) == 1 and (len(labels) == 1 or all(noun in label for label in labels))
+    known = [thing.called(phrases[0]) for thing in found] if one_kind else only(found, phrases)
     problem = "The reply labels things that were not asked for." if len(known) < len(found) else None
     return Seen(known, problem, reply)
 

@@ -5,26 +5,26 @@
 # %% auto #0
 __all__ = ['question', 'by_asking', 'VerdictTable', 'by_majority']
 
-# %% ../../nbs/lib/judges/opinions.ipynb #37d288cc
+# %% ../../nbs/lib/judges/opinions.ipynb #88a60cce
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..detection.words import plural
-from ..errors import quoted
-from ..files.captions import IMAGE_COLUMNS
+from ..errors import VlmcapError, quoted
+from ..files.captions import IMAGE_COLUMNS, match_images
 from ..files.tables import read_table
 from ..inference.backend import Backend
 from ..inference.run import Request
 from .counting import Ruling
 from .finders import Asker, call_problem, kept_reply
-from .items import Item
+from .items import CHECK_COLUMNS, Item
 from .verdicts import verdict_column
 from ..replies.text import plain_text, without_reasoning
 from ..replies.verdict import parse_verdict
 
-# %% ../../nbs/lib/judges/opinions.ipynb #ccfe0611
+# %% ../../nbs/lib/judges/opinions.ipynb #2521eafb
 def question(item: Item) -> tuple[str, bool]:
     """What to ask, and whether *yes* passes."""
     if own := item.row.get("question"):
@@ -38,13 +38,13 @@ def question(item: Item) -> tuple[str, bool]:
 def _verdict(reply: str, yes_passes: bool) -> str | None:
     text = plain_text(without_reasoning(reply))
     said = re.findall(
-        r"(?:^|(?<=[.:] ))(yes|no)(?=$|[.,!;:]| [-–—])(?![.,]? (?:or|and) (?:yes|no)\b)",
+        r"(?:^|(?<=[.:] ))(yes|no)(?=$|[.,!;:]| [-–—]| (?:there|it|the|this|i)\b)(?![.,]? (?:or|and) (?:yes|no)\b)",
         text.lower(),
         re.MULTILINE,
     )
-    return parse_verdict(reply) or (
-        ("PASS" if (said[0] == "yes") == yes_passes else "FAIL") if len(set(said)) == 1 else None
-    )
+    if said:
+        return ("PASS" if (said[0] == "yes") == yes_passes else "FAIL") if len(set(said)) == 1 else None
+    return parse_verdict(reply)
 
 
 def by_asking(items: Sequence[Item], ask: Asker, backend: Backend) -> list[Ruling]:
@@ -60,14 +60,17 @@ def by_asking(items: Sequence[Item], ask: Asker, backend: Backend) -> list[Rulin
         rulings.append(Ruling(verdict, reason, replies=[kept_reply(record)]))
     return rulings
 
-# %% ../../nbs/lib/judges/opinions.ipynb #934a44c1
+# %% ../../nbs/lib/judges/opinions.ipynb #0455487f
 class VerdictTable:
     """The verdicts in one column of a table."""
 
     def __init__(self, path: Path, column: str | None) -> None:
         table = read_table(path, expect=[*IMAGE_COLUMNS, "item", "check", column or "verdict"])
         own = {"item": table.find("item", "id")}
-        own = own if own["item"] else {"image": table.need(*IMAGE_COLUMNS), "check": table.find("check")}
+        own = (
+            own if own["item"] else {"image": table.need(*IMAGE_COLUMNS), "check": table.find(*CHECK_COLUMNS)}
+        )
+        self.name = table.name
         self.key = [role for role, name in own.items() if name]
         keys = zip(*(table.texts(name) for name in own.values() if name), strict=True)
         self.verdicts: dict[tuple[str, ...], str] = {}
@@ -78,7 +81,15 @@ class VerdictTable:
                 raise table.error(position, f"a second, different verdict on {quoted(key[0])}. Keep one.")
 
     def __call__(self, items: Sequence[Item], ask: Asker) -> list[Ruling]:
-        found = (self.verdicts.get(tuple(item.row[role] for role in self.key)) for item in items)
+        keys = [tuple(item.row[role] for role in self.key) for item in items]
+        if self.key[0] == "image":
+            names = match_images((key[0] for key in keys), {key[0] for key in self.verdicts})
+            keys = [(names.get(key[0], key[0]), *key[1:]) for key in keys]
+        for key in (key for key, n in Counter(keys).items() if n > 1 and key in self.verdicts):
+            raise VlmcapError(
+                f"{self.name} has one verdict for the several checks of {quoted(key[0])}. Add a column check."
+            )
+        found = map(self.verdicts.get, keys)
         return [
             Ruling(verdict or None, "From the table." if verdict else "The table has no verdict.")
             for verdict in found

@@ -14,7 +14,7 @@ import pandas as pd
 from .verdicts import Verdicts
 from ..stats.proportions import proportion
 
-# %% ../../nbs/lib/judges/quality.ipynb #985f2265
+# %% ../../nbs/lib/judges/quality.ipynb #027198a0
 def weighted_share(hits: "pd.Series[bool]", weights: "pd.Series[float]") -> tuple[float, float, float]:
     """A weighted share and its 95% interval, or NaN if there is nothing to go by."""
     if not len(hits) or weights.isna().any():
@@ -45,7 +45,13 @@ def judge_table(verdicts: Verdicts, truth: "pd.Series[str]", unlisted: int = 0) 
         precision, recall = (weighted_share(right[part], weight[part])[0] for part in (passed, good))
         total = (weight * passed).sum(skipna=False) + (weight * good).sum(skipna=False)
         f1 = 2 * (weight * (passed & good)).sum() / total if total else math.nan
-        head = (judge, len(own), (own["given"] == "PASS").mean(), int(right.sum()), len(sure))
+        head = (
+            judge,
+            len(own) + unlisted,
+            math.nan if unlisted else (own["given"] == "PASS").mean(),
+            int(right.sum()),
+            len(sure),
+        )
         rows.append((*head, *weighted_share(right, weight), precision, recall, f1))
     names = [
         "judge",
@@ -62,9 +68,9 @@ def judge_table(verdicts: Verdicts, truth: "pd.Series[str]", unlisted: int = 0) 
     ]
     return pd.DataFrame(rows, columns=names)
 
-# %% ../../nbs/lib/judges/quality.ipynb #c83c4242
-def switch_table(verdicts: Verdicts, a: str, b: str) -> pd.DataFrame:
-    """Passes and places before and after `a` replaces `b`, overall and for each benchmarked model."""
+# %% ../../nbs/lib/judges/quality.ipynb #0fc55555
+def switch_table(verdicts: Verdicts, a: str, b: str, *, listed: bool = True) -> pd.DataFrame:
+    """Passes and places before and after `a` replaces `b`. Unless all items are `listed`, only the flips are known."""
     both = (verdicts.given[[a, b]] != "").all(axis=1)
     after, before = (verdicts.given.loc[both, judge] == "PASS" for judge in (a, b))
     counts = pd.DataFrame(
@@ -86,4 +92,5 @@ def switch_table(verdicts: Verdicts, a: str, b: str) -> pd.DataFrame:
         table = pd.concat([table, models.sort_values("rank_before", kind="stable")])
     table.insert(5, "flipped", table["to_pass"] + table["to_fail"])
     table.insert(6, "move", table["passes_after"] - table["passes_before"])
+    table = table if listed else table[["to_pass", "to_fail", "flipped", "move"]]
     return table.rename_axis(index="model").reset_index().assign(judge=a).set_index("judge").reset_index()

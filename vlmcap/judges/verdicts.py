@@ -41,7 +41,7 @@ def verdict_column(table: Table, column: str, *, unsure: bool = False) -> list[s
         meanings[name] = "" if word == "UNSURE" and not unsure else word
     return [meanings[name] for name in labels.tolist()]
 
-# %% ../../nbs/lib/judges/verdicts.ipynb #101e7381
+# %% ../../nbs/lib/judges/verdicts.ipynb #6e3da381
 @dataclass(frozen=True)
 class Verdicts:
     """`given` is item × judge. `table` has the items' other columns, and `plans` the plan hashes that the verdicts carry."""
@@ -60,7 +60,9 @@ class Verdicts:
         return (self.given == "PASS").any(axis=1) & (self.given == "FAIL").any(axis=1)
 
 
-def _by_judge(table: Table, judges: Sequence[str]) -> tuple[Table, pd.DataFrame, set[str]]:
+def _by_judge(
+    table: Table, judges: Sequence[str], truth: Sequence[str]
+) -> tuple[Table, pd.DataFrame, set[str]]:
     rows = pd.DataFrame(
         {
             "item": table.texts(table.need("item", "id", *IMAGE_COLUMNS)),
@@ -78,11 +80,23 @@ def _by_judge(table: Table, judges: Sequence[str]) -> tuple[Table, pd.DataFrame,
             f"{table.name} has no judge {quoted(judge)}. {suggest(judge, rows['judge'].unique())}"
         )
     first = ~rows.duplicated("item").to_numpy()
+    about = table.frame[first].copy()
+    for column in filter(
+        None, map(table.find, ["image", "check", "tuning", "truth", "human", "label", *truth])
+    ):
+        cells = pd.Series(table.optional(column)).replace("", None)
+        known = cells.groupby(rows["item"]).transform("first")
+        for position in rows.index[cells.notna() & (cells.str.lower() != known.str.lower())]:
+            raise table.error(
+                position,
+                f"{quoted(column)} differs between the judges' rows of this item. Run them on the same checks.",
+            )
+        about[column] = known[first].to_numpy()
     given = rows.pivot(index="item", columns="judge", values="verdict").loc[rows["item"][first], list(judges)]
     plans = set(rows.loc[rows["judge"].isin(judges), "plan"]) | (
         {""} if given.isna().any(axis=None) else set()
     )
-    return Table(table.frame[first], table.name, table.unit), given.fillna(""), plans
+    return Table(about, table.name, table.unit), given.fillna(""), plans
 
 
 def _tuning(table: Table, images: Sequence[str]) -> list[bool]:
@@ -106,23 +120,23 @@ def _tuning(table: Table, images: Sequence[str]) -> list[bool]:
     ]
 
 
-def read_verdicts(source: TableLike, design: Design, expect: Sequence[str] = ()) -> Verdicts:
-    """The verdicts of the design's judges."""
+def read_verdicts(source: TableLike, design: Design, truth: Sequence[str] = ()) -> Verdicts:
+    """The verdicts of the design's judges. `truth` names columns of labels."""
     if not design.a or not design.b:
         raise VlmcapError("Name the judges to compare with --a and --b, or give a --plan.")
     judges = [*design.a, design.b]
     if len(set(map(header_key, judges))) < len(judges):
         raise VlmcapError("A judge is named twice. --a and --b must differ.")
-    table = read_table(source, name="the verdicts", expect=[*judges, *expect, "judge", "verdict"])
+    table = read_table(source, name="the verdicts", expect=[*judges, *truth, "judge", "verdict"])
     check_format(table)
     if table.find("judge") and table.find("verdict") and not all(map(table.find, judges)):
-        table, given, plans = _by_judge(table, judges)
+        table, given, plans = _by_judge(table, judges, truth)
     else:
         ids = table.optional("item", "id", *IMAGE_COLUMNS)
         ids = (
             ids
             if len(set(ids) - {""}) == len(ids)
-            else [f"{table.unit} {number}" for number in range(1, len(ids) + 1)]
+            else [f"item {number}" for number in range(1, len(ids) + 1)]
         )
         given, plans = (
             pd.DataFrame({name: verdict_column(table, table.need(name)) for name in judges}, ids),
@@ -131,9 +145,5 @@ def read_verdicts(source: TableLike, design: Design, expect: Sequence[str] = ())
     for judge, missing in (given == "").sum().items():
         if missing:
             warn(f"{judge} gave no verdict on {counted(missing, 'item')}, left out of its tests.")
-    return Verdicts(
-        table,
-        given.rename_axis(index="item", columns=None),
-        pd.Series(_tuning(table, design.tuning), given.index),
-        plans,
-    )
+    given = given.rename_axis(index="item", columns=None)
+    return Verdicts(table, given, pd.Series(_tuning(table, design.tuning), given.index), plans)

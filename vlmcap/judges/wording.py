@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['NO_DIFFERENCE', 'in_words']
 
-# %% ../../nbs/lib/judges/wording.ipynb #b07662cd
-from collections.abc import Mapping
+# %% ../../nbs/lib/judges/wording.ipynb #ae2ee1a8
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pandas as pd
@@ -15,10 +15,36 @@ from ..errors import counted
 
 NO_DIFFERENCE = "no detectable difference"
 
-# %% ../../nbs/lib/judges/wording.ipynb #21bf9532
-def in_words(test: Mapping[Any, Any]) -> str:
-    """The verdict, the gap, and their caveats, a line each."""
-    t = test
+# %% ../../nbs/lib/judges/wording.ipynb #2d65800e
+def _about_the_gap(t: Mapping[Any, Any]) -> Iterator[str]:
+    yield (
+        f"Gap in accuracy: {100 * t['difference']:+.2f} points ({100 * (1 - t['threshold']):g}% interval "
+        f"{100 * t['ci_low']:+.2f} to {100 * t['ci_high']:+.2f})."
+    )
+    if t["verdict"] == NO_DIFFERENCE and t["ci_low"] * t["ci_high"] > 0:
+        yield "The interval is approximate and for this test alone, so the verdict goes by the exact test."
+    if "margin" in t:
+        shown, scope = (
+            "shown" if t["within_margin"] else "not shown",
+            " on the items with a sure label" * bool(t["unsure"]),
+        )
+        yield f"The gap is {shown} to be within {100 * t['margin']:.1f} points{scope}."
+    if t["verdict"] == NO_DIFFERENCE and pd.notna(t["detectable_gap"]):
+        yield f"These labels would detect a gap of {100 * t['detectable_gap']:.1f} points four times in five."
+    if "gap" in t and pd.notna(t["labels_needed"]):
+        yield (
+            f"A gap of {100 * t['gap']:.1f} points takes {t['labels_needed']:,.0f} labelled disagreements, "
+            f"from about {t['items_needed']:,.0f} items."
+        )
+    elif "gap" in t:
+        yield f"The judges disagree too seldom for a gap of {100 * t['gap']:.1f} points."
+    if t["unsure"]:
+        low, high = (100 * t[f"difference_unsure_to_{side}"] for side in "ba")
+        yield f"Unsure labels could put the gap anywhere from {low:+.2f} to {high:+.2f} points."
+
+
+def in_words(t: Mapping[Any, Any]) -> str:
+    """The test `t`: its verdict, the gap, and their caveats, a line each."""
     subset = "" if t["subset"] == "all" else f" ({t['subset']})"
     corrected = f", {t['p_holm']:.2g} after Holm's correction" if t["p_holm"] > t["p_value"] else ""
     lines = [
@@ -34,36 +60,10 @@ def in_words(test: Mapping[Any, Any]) -> str:
     }
     if left_out := [f"{t[key]} {name}" for key, name in names.items() if t[key]]:
         lines.append(f"Left out: {', '.join(left_out)}.")
+    if t["verdict"] == NO_DIFFERENCE and pd.isna(t["wins_needed"]):
+        lines.append("With so few labelled disagreements no result could pass the threshold.")
     if pd.notna(t["difference"]):
-        lines.append(
-            f"Gap in accuracy: {100 * t['difference']:+.2f} points ({100 * (1 - t['threshold']):g}% interval "
-            f"{100 * t['ci_low']:+.2f} to {100 * t['ci_high']:+.2f})."
-        )
-        if t["verdict"] == NO_DIFFERENCE and t["ci_low"] * t["ci_high"] > 0:
-            lines.append(
-                "The interval is approximate and for this test alone, so the verdict goes by the exact test."
-            )
-    if "margin" in t:
-        lines.append(
-            f"The gap is {'' if t['within_margin'] else 'not '}shown to be within {100 * t['margin']:.1f} points."
-        )
-    if t["verdict"] == NO_DIFFERENCE:
-        lines.append(
-            f"These labels would detect a gap of {100 * t['detectable_gap']:.1f} points four times in five."
-            if pd.notna(t["detectable_gap"])
-            else "With so few labelled disagreements no result could pass the threshold."
-        )
-    if "gap" in t:
-        lines.append(
-            f"A gap of {100 * t['gap']:.1f} points takes {t['labels_needed']:,.0f} labelled disagreements, from about "
-            f"{t['items_needed']:,.0f} items."
-            if pd.notna(t["labels_needed"])
-            else f"The judges disagree too seldom for a gap of {100 * t['gap']:.1f} points."
-        )
+        lines += _about_the_gap(t)
     if t["unsure"]:
-        lines.append(
-            f"Unsure labels could move the gap from {100 * t['difference_unsure_to_b']:+.2f} to "
-            f"{100 * t['difference_unsure_to_a']:+.2f} points, "
-            f"and {'could' if t['unsure_could_change'] else 'could not'} change the verdict."
-        )
+        lines.append(f"Unsure labels could {'' if t['unsure_could_change'] else 'not '}change the verdict.")
     return "\n  ".join(lines)

@@ -5,9 +5,11 @@
 # %% auto #0
 __all__ = ['Scaling', 'fit_scaling']
 
-# %% ../../nbs/lib/scaling/fit.ipynb #b7bf1dfe
+# %% ../../nbs/lib/scaling/fit.ipynb #bf8aaff2
 import math
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -28,10 +30,10 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _SIZES = ("images", "size", "train_size", "examples", "fraction")
-_EXTRAS = ("fraction", "repeat", "seconds_per_epoch", "val_cider", "cider_shuffled", "cider_constant")
+_MEASURES = ("seconds_per_epoch", "val_cider", "cider_shuffled", "cider_constant")
 _KNOWN = [*TEXT_METRICS, "spice", "clip", *IMAGE_METRICS]
 
-# %% ../../nbs/lib/scaling/fit.ipynb #7c5dd385
+# %% ../../nbs/lib/scaling/fit.ipynb #2e9f51d1
 @dataclass(frozen=True, repr=False, eq=False)
 class Scaling:
     """`runs` has a column `size`, which the source called `unit`, and one for each of `metrics`."""
@@ -135,7 +137,7 @@ class Scaling:
     def time(self) -> pd.DataFrame:
         """The straight line of seconds an epoch against size."""
         if "seconds_per_epoch" not in self.runs:
-            raise VlmcapError("The runs have no column seconds_per_epoch.")
+            raise VlmcapError("That takes a column seconds_per_epoch, with times at two sizes or more.")
         timed = self.runs.dropna(subset="seconds_per_epoch")
         line = linregress(timed["size"], timed["seconds_per_epoch"])
         return pd.DataFrame([{"slope": line.slope, "intercept": line.intercept, "r_squared": line.rvalue**2}])
@@ -157,28 +159,32 @@ class Scaling:
     def _repr_html_(self) -> str:
         return self.table.to_html(index=False, float_format="{:.3f}".format)
 
-# %% ../../nbs/lib/scaling/fit.ipynb #0642068f
+# %% ../../nbs/lib/scaling/fit.ipynb #1c4a44ab
 def _metric_key(name: object) -> str:
-    return header_key(name).replace("bleu_", "bleu").replace("cider_d", "cider")
+    return re.sub(r"^bleu_(\d)$", r"bleu\1", re.sub("^cider_d$", "cider", header_key(name)))
 
 
-def _runs(table: Table, size: str, metric: str) -> tuple[pd.DataFrame, list[str]]:
-    columns = {_metric_key(name): name for name in table.frame.columns}
+def _runs(table: Table, size: str, asked: str) -> tuple[pd.DataFrame, list[str]]:
+    metric, columns = _metric_key(asked), {_metric_key(name): name for name in table.frame.columns}
+    columns[metric] = table.find(asked) or columns.get(metric) or table.need(asked)
     metrics = [name for name in _KNOWN if name in columns]
-    if metric not in metrics:
-        columns[metric] = table.need(metric)
-        metrics.append(metric)
+    metrics += [metric] * (metric not in metrics)
     numbers = {
         name: table.numbers(columns[name], allow_empty=True)
-        for name in [*metrics, *_EXTRAS]
+        for name in [*metrics, *_MEASURES]
         if name in columns
     }
+    for name in {"fraction", "repeat"} & columns.keys():
+        with suppress(VlmcapError):  # they only pick example captions, and another trainer may write 10% or b
+            numbers[name] = table.numbers(columns[name])
     runs = pd.DataFrame(numbers | {"size": table.numbers(size, whole=header_key(size) == "images")})
     for position in runs.index[runs["size"] <= 0]:
         raise table.error(position, f"{quoted(size)} must be over 0.")
     if missing := runs[metric].isna().sum():
         warn(f"{table.name}: {counted(missing, 'run')} without {metric} left out.")
     runs = runs.dropna(subset=metric).dropna(axis=1, how="all")
+    if "seconds_per_epoch" in runs and runs["size"][runs["seconds_per_epoch"].notna()].nunique() < 2:
+        runs = runs.drop(columns="seconds_per_epoch")
     return runs, [name for name in metrics if name in runs]
 
 
@@ -189,8 +195,8 @@ def fit_scaling(runs: TableLike, *, metric: str = "cider", size: str | None = No
     is otherwise found by name.
     """
     table = read_table(runs, name="the runs", expect=[*_SIZES, *_KNOWN, metric])
-    column, metric = table.need(size) if size else table.need(*_SIZES), _metric_key(metric)
-    frame, metrics = _runs(table, column, metric)
+    column = table.need(size) if size else table.need(*_SIZES)
+    (frame, metrics), metric = _runs(table, column, metric), _metric_key(metric)
     if not len(frame) or frame["size"].nunique() < 3:
         raise VlmcapError(f"A curve takes runs at three sizes or more, and {table.name} has fewer.")
     means = frame.groupby("size")[metric].mean()
