@@ -18,7 +18,7 @@ from ..stats.bradley_terry import Floats
 
 CONTROLS = ("length", "side")
 
-# %% ../../nbs/lib/arena/controls.ipynb #9f7e43f4
+# %% ../../nbs/lib/arena/controls.ipynb #adcdf99b
 def _word_counts(votes: Votes, source: TableLike) -> tuple[Floats, Floats]:
     captions = read_model_captions(source)[["image", "model", "text"]]
     images = votes.table.labels(votes.table.need(*IMAGE_COLUMNS))
@@ -57,7 +57,7 @@ def _on_the_left(votes: Votes) -> Floats:
         raise VlmcapError("Every vote was asked in both orders, so it has no side.")
     return np.array([not order for order in orders], float)
 
-
+# %% ../../nbs/lib/arena/controls.ipynb #80562aab
 def covariates(votes: Votes, control: Sequence[str], captions: TableLike | None) -> Floats | None:
     """One column for each control, or `None` without any."""
     for name in control:

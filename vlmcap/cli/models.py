@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
     from vlmcap.inference.run import Run
 
-# %% ../../nbs/lib/cli/models.ipynb #58815dc8
+# %% ../../nbs/lib/cli/models.ipynb #979c909e
 ModelsOption = Annotated[
     list[str],
     Option(
@@ -58,7 +58,7 @@ _FLAGS: dict[str, Any] = {
     "scheduler": Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")],
 }
 
-
+# %% ../../nbs/lib/cli/models.ipynb #a1946101
 def asks_models(command: Callable[..., None]) -> Callable[..., None]:
     """Replace the `settings` parameter of `command` by the shared flags."""
 

@@ -27,7 +27,7 @@ FirstOption = Annotated[int | None, Option(min=1, help="Use only the first this 
 SeedOption = Annotated[int, Option(min=0, max=10**6)]
 _STORE = Path("regions.sqlite")
 
-# %% ../../nbs/lib/cli/scale.ipynb #2af056fd
+# %% ../../nbs/lib/cli/scale.ipynb #b74ee3f4
 @commands.command()
 def regions(
     images: Annotated[list[Path], Argument(help="Folders of images.")],
@@ -72,7 +72,7 @@ def train(
     show(pd.DataFrame([training.train(splits, regions, out, recipe, seed)]), form)
     note(f"To use it: vlmcap caption IMAGES --model oscar:{out}")
 
-
+# %% ../../nbs/lib/cli/scale.ipynb #fd598618
 @commands.command()
 def sweep(
     data: DataArgument,

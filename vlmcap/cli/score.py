@@ -14,7 +14,7 @@ from typer import Argument, Option
 from .output import Format, FormatOption, note, show, split
 from ..errors import counted, listing
 
-# %% ../../nbs/lib/cli/score.ipynb #aeccb734
+# %% ../../nbs/lib/cli/score.ipynb #1158ff0d
 EmbeddingOption = Annotated[str, Option(metavar="MODEL", help="A CLIP or SigLIP model, by name or folder.")]
 CLIP = "openai/clip-vit-base-patch32"
 
@@ -72,7 +72,7 @@ def score(
         )
         note("--show pairs lists the tests, and --show intervals the intervals.")
 
-
+# %% ../../nbs/lib/cli/score.ipynb #f786233c
 def correlate(
     table: Annotated[Path, Argument(help="A table with a column for each metric.")],
     against: Annotated[

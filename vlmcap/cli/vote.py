@@ -16,7 +16,7 @@ from .models import DryRunOption, asks_models, show_costs
 from .output import Format, FormatOption, note, show
 from ..errors import VlmcapError
 
-# %% ../../nbs/lib/cli/vote.ipynb #fa3e8f2c
+# %% ../../nbs/lib/cli/vote.ipynb #7f241aed
 JudgeOption = Annotated[str | None, Option(metavar="NAME", help="Who is answering. Default: the page asks.")]
 PortOption = Annotated[int | None, Option(help="Default: 8765, or any that is free.")]
 HostOption = Annotated[
@@ -73,7 +73,7 @@ def vote(
             show(cast_votes(arena, store, judging_run(arena, auto, **settings)), form)
             note(f"The votes in {out} are marked model-labelled.")
 
-
+# %% ../../nbs/lib/cli/vote.ipynb #c4a6286c
 def export(
     store: Annotated[Path, Argument(help="A store of votes or labels, or a reply cache.")],
     form: FormatOption = Format.csv,

@@ -38,7 +38,7 @@ from ..scenes.marks import LETTERS, lettered_dots
 SCENES = "scenes"
 MAX_ITEMS = 100_000
 
-# %% ../../nbs/lib/comparebench/build.ipynb #020f78dc
+# %% ../../nbs/lib/comparebench/build.ipynb #32d93287
 def _records(source: Path, images: Path | None) -> dict[str, pd.DataFrame]:
     """The records for each task that `source` can serve."""
     table = table_or_boxes(source, [*DATE_COLUMNS, "property", "value"])
@@ -74,7 +74,7 @@ def _drafts(task: str, records: pd.DataFrame, random: Random, margin: float, gre
         return dotted_items(records, random, margin)
     return (quantity_items if task == "quantity" else temporal_items)(records, random, margin, grey)
 
-
+# %% ../../nbs/lib/comparebench/build.ipynb #04f0247d
 def _finished(task: str, draft: Draft, folder: Path) -> Item:
     details, data = dict(draft.fields), encode_image(draft.picture)
     if "points" in details:

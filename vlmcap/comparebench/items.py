@@ -21,7 +21,7 @@ from ..scenes.marks import LETTERS, grid_panels, lettered_dots, lettered_grid
 INDEX = "items.jsonl"
 ITEM_FORMAT = 1
 
-# %% ../../nbs/lib/comparebench/items.ipynb #6a03cd3e
+# %% ../../nbs/lib/comparebench/items.ipynb #5d5362f1
 @dataclass(frozen=True)
 class Item:
     """`details` holds how a built item was made: its `layout`, `values`, `margin` and `sources`."""
@@ -45,7 +45,7 @@ class Item:
 def item_id(task: str, picture: bytes, question: str) -> str:
     return f"{task}-{hashlib.sha256(picture + question.encode(errors='replace')).hexdigest()[:12]}"
 
-
+# %% ../../nbs/lib/comparebench/items.ipynb #3b4a20ed
 def save_items(items: Iterable[Item], folder: Path) -> None:
     """Add `items` to the set in `folder`, with their pictures."""
 

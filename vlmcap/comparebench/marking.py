@@ -27,7 +27,7 @@ RepliesLike = TableLike | Sequence[TableLike]
 _TEXTS, _ANSWERS = ("text", "reply", "response", "prediction"), ("answer", "gt_answer", "truth")
 _STATUSES = ("", "ok", "truncated", "refused", "error")
 
-# %% ../../nbs/lib/comparebench/marking.ipynb #e38a2ca6
+# %% ../../nbs/lib/comparebench/marking.ipynb #a8023c4a
 def _table(source: TableLike) -> Table:
     if not (isinstance(source, str | os.PathLike) and is_store(Path(source))):
         return read_table(source, name="the replies", expect=["model", "task", "item", *_TEXTS, *_ANSWERS])
@@ -68,7 +68,7 @@ def _given(task: str, text: str, status: str) -> str:
     found = parse_count(text) if task == "counting" else parse_choice(text)
     return "" if found is None else str(found)
 
-
+# %% ../../nbs/lib/comparebench/marking.ipynb #4d3ada17
 def marked_replies(replies: RepliesLike) -> pd.DataFrame:
     """One row for each reply, with `given`, `right`, `exact`, `unparsed` and `failed`."""
     several = isinstance(replies, list | tuple) and replies and not isinstance(replies[0], Mapping)

@@ -14,7 +14,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#B07800", "#000000")
 
-# %% ../../nbs/lib/detection/evidence.ipynb #ca486c2e
+# %% ../../nbs/lib/detection/evidence.ipynb #b853ebf4
 @dataclass(frozen=True)
 class Found:
     """One thing. Its box is left, top, right and bottom, as shares of the image; a point has no width."""
@@ -60,7 +60,7 @@ class Found:
         ]
         return replace(self, box=[round(at, 4) for at in box])
 
-
+# %% ../../nbs/lib/detection/evidence.ipynb #81ebae32
 def draw_evidence(image: Image.Image, found: Sequence[Found], heading: str = "") -> Image.Image:
     """A copy of `image` with each thing outlined and numbered within its kind, under a line of text."""
     scale = 900 / max(image.size)

@@ -21,7 +21,7 @@ from ..errors import VlmcapError, require
 FEATURES, BOX_VALUES = 2048, 6
 THRESHOLD, FEWEST, MOST = 0.2, 10, 50
 
-# %% ../../nbs/lib/detection/regions.ipynb #09dc2297
+# %% ../../nbs/lib/detection/regions.ipynb #18d61929
 @dataclass(frozen=True)
 class Regions:
     """An image's regions × 2,054 values, and their tags, the surest first."""
@@ -43,7 +43,7 @@ def _feature_maps(output: Any) -> Iterator[Any]:
     elif getattr(output, "ndim", 0) == 4 and output.shape[1] == FEATURES:
         yield output
 
-
+# %% ../../nbs/lib/detection/regions.ipynb #639b2d6a
 class RegionExtractor:
     """A detector that sees each image with its shorter side at `size` pixels."""
 

@@ -27,7 +27,7 @@ CaptionsLike = TableLike | Mapping[Any, Any]
 _IDS = ("image_id", *IMAGE_COLUMNS, "seg_id", "id")
 _TEXTS = (*TEXT_COLUMNS, "captions", "references", "reference", "refs", "hyp", "prediction", "candidate")
 
-# %% ../../nbs/lib/files/caption_sets.ipynb #08a6ee0c
+# %% ../../nbs/lib/files/caption_sets.ipynb #72334d60
 @dataclass(frozen=True)
 class CaptionSet:
     """Captions by image id. Some forms also give each id's file name and split."""
@@ -69,7 +69,7 @@ def _collect(pairs: Iterable[tuple[Any, Any]], where: str) -> dict[str, list[str
         raise VlmcapError(f"{where} has no captions.")
     return texts
 
-
+# %% ../../nbs/lib/files/caption_sets.ipynb #82caf65a
 def _from_table(table: Table, name: str) -> list[CaptionSet]:
     table = without_failures(unnested(table))
     numbered = [
@@ -92,7 +92,7 @@ def _from_table(table: Table, name: str) -> list[CaptionSet]:
         rows.setdefault(system, []).append((image, cell))
     return [CaptionSet(system, _collect(pairs, table.name)) for system, pairs in rows.items()]
 
-
+# %% ../../nbs/lib/files/caption_sets.ipynb #7c370657
 def _from_value(value: Any, name: str, where: str) -> list[CaptionSet]:
     if isinstance(value, Mapping):
         images = value.get("images")
@@ -141,7 +141,7 @@ def _from_value(value: Any, name: str, where: str) -> list[CaptionSet]:
         return [CaptionSet(name, _collect((pair for item in value for pair in item.items()), where))]
     return _from_table(read_table(value, name=where), name)
 
-
+# %% ../../nbs/lib/files/caption_sets.ipynb #b434c311
 def read_caption_sets(source: CaptionsLike, name: str = "captions") -> list[CaptionSet]:
     """The sets in `source`. One without a model's name is called after its file, or else `name`."""
     if isinstance(source, pd.Series):

@@ -45,7 +45,7 @@ def to_json(frame: pd.DataFrame) -> str:
     """A JSON list of records."""
     return json.dumps(to_records(frame), indent=2, ensure_ascii=False, default=str) + "\n"
 
-# %% ../../nbs/lib/files/formats.ipynb #7210b4ca
+# %% ../../nbs/lib/files/formats.ipynb #4c55f94e
 def _number(value: float, decimals: int) -> str:
     if pd.isna(value):
         return ""
@@ -81,7 +81,7 @@ def to_text(frame: pd.DataFrame) -> str:
     )
     return "".join(layout.format(*row).rstrip() + "\n" for row in rows)
 
-
+# %% ../../nbs/lib/files/formats.ipynb #3d4c8993
 def markdown_text(text: str) -> str:
     """`text` with Markdown's and HTML's marks escaped."""
     return re.sub(r"[\\`*\[\]<>|$&~]|(?<!\w)_|_(?!\w)", r"\\\g<0>", text)

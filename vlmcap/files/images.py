@@ -42,7 +42,7 @@ ImagesLike = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 # Pillow's own limit is a global, and lower than such a scan.
 Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 
-# %% ../../nbs/lib/files/images.ipynb #609999ea
+# %% ../../nbs/lib/files/images.ipynb #89743f39
 def _eight_bit(image: Image.Image) -> Image.Image:
     values = np.asarray(image)
     if values.dtype.kind == "f":
@@ -69,7 +69,7 @@ def _srgb(image: Image.Image) -> Image.Image:
     image.info = {}
     return image
 
-
+# %% ../../nbs/lib/files/images.ipynb #52b9b938
 def load_image(
     source: Path | bytes, *, name: str = "", max_side: int | None = None, rotate: int = 0
 ) -> Image.Image:

@@ -16,7 +16,7 @@ _FORMS = {
 }
 _SPACED = re.compile(r"[-+−]?\d{1,3}([ \u00a0\u202f'’]\d{3})+([.,]\d+)?")
 
-# %% ../../nbs/lib/files/numbers.ipynb #151a90c6
+# %% ../../nbs/lib/files/numbers.ipynb #d5824c0a
 class BadNumber(ValueError):
     """The text at `position` is not one definite number."""
 
@@ -45,7 +45,7 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     }
     return marks.pop() if len(marks) == 1 else None
 
-
+# %% ../../nbs/lib/files/numbers.ipynb #effaeb1c
 def parse_numbers(texts: Sequence[str], *, whole: bool = False, usual: str | None = None) -> list[float]:
     """One column's cells as numbers. An empty cell gives NaN. `usual` is the table's decimal mark."""
     readings = [

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ..errors import VlmcapError
 
-# %% ../../nbs/lib/files/stores.ipynb #87b45ab3
+# %% ../../nbs/lib/files/stores.ipynb #3bce8719
 def is_store(path: Path) -> bool:
     """Whether `path` is an SQLite file."""
     try:
@@ -62,7 +62,7 @@ def store_kind(path: Path) -> str | None:
     with store_errors(path), closing(_connect(path)) as db:
         return _identity(db)[0]
 
-
+# %% ../../nbs/lib/files/stores.ipynb #981507bb
 def open_store(path: Path | None, kind: str, steps: Sequence[Sequence[str]]) -> sqlite3.Connection:
     """Open or create a store; `None` is one in memory. `steps[n]` is the SQL from format n to n + 1."""
     with store_errors(path or "the store"):

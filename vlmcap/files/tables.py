@@ -30,7 +30,7 @@ from .text import MAX_FILE_BYTES, decode, read_bytes
 
 TableLike = str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
-# %% ../../nbs/lib/files/tables.ipynb #bc46e07f
+# %% ../../nbs/lib/files/tables.ipynb #779ba180
 @dataclass(frozen=True)
 class Labels:
     """A column as its distinct `names` and, for each row, the position of its name among them."""
@@ -45,7 +45,7 @@ class Labels:
     def tolist(self) -> list[str]:
         return [self.names[code] for code in self.codes.tolist()]
 
-
+# %% ../../nbs/lib/files/tables.ipynb #5587b1a3
 @dataclass(frozen=True)
 class Table:
     """A user's table. `name` and `unit` (line, row or record) say where a row is in its source."""
@@ -166,7 +166,7 @@ def _factorize(series: "pd.Series[Any]") -> tuple[NDArray[np.integer], list[Any]
         return np.where(codes < 0, len(values), codes), [*values, ""]
     return codes, values
 
-# %% ../../nbs/lib/files/tables.ipynb #45f92128
+# %% ../../nbs/lib/files/tables.ipynb #99fc351a
 def _records_table(records: Sequence[Any], index: Sequence[int], name: str, unit: str) -> Table:
     for number, record in zip(index, records, strict=True):
         if not isinstance(record, Mapping):
@@ -199,7 +199,7 @@ def value_table(value: Any, name: str) -> Table:
     except ValueError as error:
         raise VlmcapError(f"{name} is not a table: its columns must be lists of one length.") from error
 
-
+# %% ../../nbs/lib/files/tables.ipynb #2a187883
 def _unpacked(data: bytes, name: str) -> bytes:
     if not data.startswith(b"\x1f\x8b"):
         return data

@@ -31,7 +31,7 @@ def read_bytes(path: Path) -> bytes:
     except OSError as error:
         raise VlmcapError(f"Could not read {path}: {error.strerror}.") from error
 
-# %% ../../nbs/lib/files/text.ipynb #7549f0a0
+# %% ../../nbs/lib/files/text.ipynb #9310c022
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -51,7 +51,7 @@ def _declared_encoding(data: bytes) -> str | None:
             return encoding
     return None
 
-
+# %% ../../nbs/lib/files/text.ipynb #b40ca4a0
 def decode(data: bytes, name: str) -> str:
     """`data` as text with `\\n` line ends and composed accents. `name` is what messages call the file."""
     encoding = _declared_encoding(data)

@@ -52,14 +52,14 @@ def fit_image(image: Image.Image, *, max_side: int, max_bytes: int) -> tuple[byt
             return data, "image/jpeg", image.size
         max_side = int(max(image.size) * 0.8)
 
-# %% ../../nbs/lib/inference/hosted.ipynb #628b8f46
+# %% ../../nbs/lib/inference/hosted.ipynb #3b84c587
 _DOOMED = re.compile(
     r"api.key.(not.valid|invalid)|incorrect api key|insufficient_quota|credit balance|invalid model|model_not_found",
     re.I,
 )
 _BLOCKED = re.compile(r"content.(policy|filter)", re.I)
 
-
+# %% ../../nbs/lib/inference/hosted.ipynb #3a40085c
 class HostedBackend(Backend):
     """A provider's API. A subclass connects and makes one call."""
 

@@ -21,7 +21,7 @@ from .run import RECORD_FORMAT
 
 Record = dict[str, Any]
 
-# %% ../../nbs/lib/inference/records.ipynb #702acd65
+# %% ../../nbs/lib/inference/records.ipynb #a1a6e2af
 def _existing(path: Path, key: Sequence[str]) -> Iterator[tuple[tuple[str, ...], str]]:
     """The key and the text of each line already in `path`."""
     try:
@@ -48,7 +48,7 @@ def check_format(table: Table) -> None:
     ).any():
         raise VlmcapError(f"{table.name} was written by a newer vlmcap. Upgrade vlmcap.")
 
-
+# %% ../../nbs/lib/inference/records.ipynb #774bbb80
 def saved(
     records: Iterable[Record], path: Path, key: Sequence[str], *, quiet: bool = False
 ) -> Iterator[Record]:

@@ -32,7 +32,7 @@ RECORD_FORMAT = 1
 _GIVE_UP = 20  # failed calls in a row
 _BATCH_BYTES = 64 * 2**20
 
-# %% ../../nbs/lib/inference/run.ipynb #cfd95eb6
+# %% ../../nbs/lib/inference/run.ipynb #c34e8e85
 @dataclass(frozen=True, slots=True)
 class Request:
     """A prompt about the image file at `path`, which records call `image`."""
@@ -62,7 +62,7 @@ def _image_hash(path: Path) -> str:
     except OSError:
         return f"unreadable: {path.name}"
 
-
+# %% ../../nbs/lib/inference/run.ipynb #8e1de79d
 def _batches(job: _Job, requests: Sequence[Request]) -> Iterator[list[int]]:
     """Positions of the requests to ask, keeping those about one image together where they fit."""
     size, weight = job.backend.batch_size, 0

@@ -50,7 +50,7 @@ def release() -> None:
     while _loaded:
         _loaded.popitem()[1].stop()
 
-# %% ../../nbs/lib/inference/worker.ipynb #68c1a8c0
+# %% ../../nbs/lib/inference/worker.ipynb #1919ddac
 def _answers(backend: Backend, questions: Sequence[Question]) -> list[Answer]:
     try:
         return backend.answer(questions) if questions else []
@@ -74,7 +74,7 @@ def unsent(problem: object) -> dict[str, Any]:
     """The reply to a request that was not sent. It has no size."""
     return _fields(Answer(status="error", error=str(problem)), (None, None), 0)
 
-
+# %% ../../nbs/lib/inference/worker.ipynb #63c730b7
 def answer_batch(token: str, backend: Backend, batch: Batch) -> list[dict[str, Any]]:
     """The fields of a reply for each of the batch's asks."""
     images: dict[str, Image.Image] = {}

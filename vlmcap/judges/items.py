@@ -36,7 +36,7 @@ RESERVED = {
     "format_version",
 }
 
-# %% ../../nbs/lib/judges/items.ipynb #a9416ffa
+# %% ../../nbs/lib/judges/items.ipynb #9eb795a3
 @dataclass(frozen=True)
 class Item:
     """`row` holds the item's columns as text, `item`, `image`, `check` and `kind` among them."""
@@ -56,7 +56,7 @@ def checks_table(path: Path) -> Table:
         return read_table(read_yaml(path), name=str(path))
     return read_table(path, expect=[*IMAGE_COLUMNS, *CHECK_COLUMNS, "item", "kind"])
 
-
+# %% ../../nbs/lib/judges/items.ipynb #2f8a080f
 def read_items(table: Table, images: ImagesLike) -> list[Item]:
     """The checked items. One without an `item` is named by its image and its check."""
     own = {"image": table.need(*IMAGE_COLUMNS), "check": table.need(*CHECK_COLUMNS)}

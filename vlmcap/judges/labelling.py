@@ -33,7 +33,7 @@ def to_label(verdicts: Verdicts, design: Design) -> list[str]:
     chosen += random.sample(agreed, min(design.controls, len(agreed)))
     return random.sample(chosen, len(chosen))
 
-# %% ../../nbs/lib/judges/labelling.ipynb #7533789a
+# %% ../../nbs/lib/judges/labelling.ipynb #2f65b8c2
 class BlindLabels(Task):
     """The items to label, as a task."""
 
@@ -77,7 +77,7 @@ class BlindLabels(Task):
         )
         return f"On the last image ({item['check']}): {', '.join(said)}."
 
-
+# %% ../../nbs/lib/judges/labelling.ipynb #e81ad3b8
 def stored_labels(path: Path, verdicts: Verdicts) -> pd.DataFrame:
     """The `item`, `judge` and `label` of each answer in a store, which must be about these items."""
     with existing_store(path, TASK) as store:

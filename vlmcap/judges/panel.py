@@ -37,7 +37,7 @@ _OPTIONS = {
     "majority": [],
 }
 
-# %% ../../nbs/lib/judges/panel.ipynb #adb0ea59
+# %% ../../nbs/lib/judges/panel.ipynb #b24a2dae
 class _Options(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
@@ -71,7 +71,7 @@ def _model(text: str, shared: Mapping[str, Any], name: str) -> Backend:
         )
     return backend
 
-
+# %% ../../nbs/lib/judges/panel.ipynb #6c07efb9
 def _finder(kind: str, target: str, options: _Options, model: Callable[[], Backend]) -> finders.Finder:
     if kind in ("grounding", "boxes"):
         check_choice(f"format (add ,format=... to the {kind} judge):", options.format, FORMATS)

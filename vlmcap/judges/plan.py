@@ -70,7 +70,7 @@ class Plan(BaseModel):
     def content_hash(self) -> str:
         return value_hash(self.model_dump(exclude={"hash"}))
 
-# %% ../../nbs/lib/judges/plan.ipynb #07f543e9
+# %% ../../nbs/lib/judges/plan.ipynb #f0ebacc4
 def freeze(
     rows: Sequence[dict[str, str]],
     files: Mapping[str, Path],
@@ -102,7 +102,7 @@ def freeze(
     )
     return plan.model_copy(update={"hash": plan.content_hash})
 
-
+# %% ../../nbs/lib/judges/plan.ipynb #d8580a67
 def read_plan(path: Path) -> Plan:
     """The plan in `path`. One that was edited still opens, with a warning."""
     values = [value for _, value in parse_json(read_text(path), str(path))]

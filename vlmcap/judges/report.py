@@ -21,7 +21,7 @@ from ..files.atomic import write_file
 from ..files.images import encode_image, image_files, load_image
 from .audit import Audit
 
-# %% ../../nbs/lib/judges/report.ipynb #86b4e3d4
+# %% ../../nbs/lib/judges/report.ipynb #2a040d96
 @paper_style()
 def plot_gaps(tests: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Each test's gap in accuracy, in points."""
@@ -41,7 +41,7 @@ def plot_gaps(tests: pd.DataFrame, ax: Axes | None = None) -> Axes:
         ax.axvspan(-100 * tests["margin"].iloc[0], 100 * tests["margin"].iloc[0], color="#e8e8e8", zorder=0)
     return ax
 
-
+# %% ../../nbs/lib/judges/report.ipynb #7e445a89
 def disagreements_page(audit: Audit, source: str, images: Path | None = None) -> str:
     """The disputed items as HTML, with each verdict that contradicts the label tinted."""
     rows = audit.disagreements

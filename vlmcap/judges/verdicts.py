@@ -41,7 +41,7 @@ def verdict_column(table: Table, column: str, *, unsure: bool = False) -> list[s
         meanings[name] = "" if word == "UNSURE" and not unsure else word
     return [meanings[name] for name in labels.tolist()]
 
-# %% ../../nbs/lib/judges/verdicts.ipynb #6e3da381
+# %% ../../nbs/lib/judges/verdicts.ipynb #0bef9b57
 @dataclass(frozen=True)
 class Verdicts:
     """`given` is item × judge. `table` has the items' other columns, and `plans` the plan hashes that the verdicts carry."""
@@ -98,7 +98,7 @@ def _by_judge(
     )
     return Table(about, table.name, table.unit), given.fillna(""), plans
 
-
+# %% ../../nbs/lib/judges/verdicts.ipynb #e0e44718
 def _tuning(table: Table, images: Sequence[str]) -> list[bool]:
     """Marked in a column `tuning`, in the post's way as `(tuning image)` after a prompt, or named in the design."""
     if column := table.find("tuning", "tuning_image", "is_tuning"):

@@ -34,7 +34,7 @@ from ..settings import bundled
 PORT = 8765
 _FILES = {"": "label.html", "label.css": "label.css", "label.js": "label.js"}
 
-# %% ../../nbs/lib/labeling/server.ipynb #c7f18e3e
+# %% ../../nbs/lib/labeling/server.ipynb #425c66b6
 class _Message(BaseModel):
     judge: str = Field("", max_length=80)
     ticket: str = ""
@@ -67,7 +67,7 @@ def _act(
         state |= {"ticket": ticket.token, "view": asdict(task.view(ticket.item))}
     return state | store.progress(judge) | {"can_undo": task.can_undo}, 200
 
-
+# %% ../../nbs/lib/labeling/server.ipynb #3ed4bfb4
 def make_app(
     task: Task, store: LabelStore, *, judge: str | None = None, secret: str | None = None
 ) -> ASGIApp:

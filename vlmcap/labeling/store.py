@@ -40,7 +40,7 @@ _STEPS = [
     ]
 ]
 
-# %% ../../nbs/lib/labeling/store.ipynb #5d6fe905
+# %% ../../nbs/lib/labeling/store.ipynb #45046b99
 @dataclass(frozen=True)
 class Ticket:
     """An item as it was dealt to one labeller. The token is random and says nothing about it."""
@@ -48,7 +48,7 @@ class Ticket:
     token: str
     item: Item
 
-
+# %% ../../nbs/lib/labeling/store.ipynb #a15b318a
 class LabelStore:
     """A ticket is `open`, then `answered`, `skipped` or `lapsed`; an answered one may become `undone`."""
 

@@ -13,7 +13,7 @@ BEAM = 40
 EXACT, STEM, SYNONYM, PARAPHRASE = range(4)
 _WORD, _CHUNK = 1 << 60, 1 << 40  # one integer orders paths by words, then chunks, then distance
 
-# %% ../../nbs/lib/metrics/alignment.ipynb #0d2e1ec0
+# %% ../../nbs/lib/metrics/alignment.ipynb #a24b8334
 class Match(NamedTuple):
     """`length` reference words from `start` match `our_length` caption words from `our_start`."""
 
@@ -55,7 +55,7 @@ def _steps(matches: list[list[Match]], shift: int) -> tuple[list[list[Any]], dic
     }
     return steps, forced, sum(step[0] for step in forced.values())
 
-
+# %% ../../nbs/lib/metrics/alignment.ipynb #66c685da
 def align(matches: list[list[Match]]) -> tuple[list[Match], int]:
     """The chosen matches and their number of chunks, given the possible ones at each reference position."""
     steps, forced, taken = _steps(matches, len(matches))

@@ -19,7 +19,7 @@ from ..files.captions import match_images
 
 SystemsLike = str | os.PathLike[str] | Sequence[CaptionsLike] | Mapping[str, CaptionsLike]
 
-# %% ../../nbs/lib/metrics/inputs.ipynb #31b960a7
+# %% ../../nbs/lib/metrics/inputs.ipynb #b27f0b0c
 def read_systems(systems: SystemsLike) -> list[CaptionSet]:
     """The sets in a file, a list of sources, or a mapping from names to sources."""
     if isinstance(systems, Mapping):
@@ -76,7 +76,7 @@ def _by_image(system: CaptionSet, known: CaptionSet | None, strict: bool) -> dic
         )
     return {ids[image]: texts[0] if texts else "" for image, texts in system.texts.items()}
 
-
+# %% ../../nbs/lib/metrics/inputs.ipynb #091233b7
 def align(sets: Sequence[CaptionSet], references: CaptionsLike | None) -> Aligned:
     """Line up the images that every system has captioned."""
     for name in (name for name, n in Counter(one.name for one in sets).items() if n > 1):

@@ -122,7 +122,7 @@ def _joined(
         )
     return result
 
-# %% ../../nbs/lib/metrics/scoring.ipynb #16df57af
+# %% ../../nbs/lib/metrics/scoring.ipynb #feb20b97
 def _score(
     sets: list[CaptionSet],
     references: CaptionsLike | None,
@@ -176,7 +176,7 @@ def _score(
         )
     return CaptionComparison(results)
 
-
+# %% ../../nbs/lib/metrics/scoring.ipynb #ea95dc41
 def score_captions(
     candidates: CaptionsLike,
     references: CaptionsLike | None = None,

@@ -19,7 +19,7 @@ from ..stats.bradley_terry import Floats
 Fact = tuple[str, ...]
 _NOUNS = ("NOUN", "PROPN")
 
-# %% ../../nbs/lib/metrics/spice_lite.ipynb #2e5338fb
+# %% ../../nbs/lib/metrics/spice_lite.ipynb #dbdfa145
 @cache
 def _parser() -> Any:
     spacy = require("spacy", "spice")
@@ -82,7 +82,7 @@ def scene_facts(texts: Sequence[str]) -> dict[str, frozenset[Fact]]:
     parsed = _parser().pipe(distinct, batch_size=256)
     return {text: frozenset(_facts(sentence)) for text, sentence in zip(distinct, parsed, strict=True)}
 
-
+# %% ../../nbs/lib/metrics/spice_lite.ipynb #f6a02f0f
 def spice_lite(systems: Sequence[Sequence[str]], references: Sequence[Sequence[str]]) -> list[Floats]:
     """For each system, its images' F-scores against the tuples of all references together."""
     facts = scene_facts([*chain(*references), *chain(*systems)])

@@ -43,7 +43,7 @@ _STARTERS = _any_of(
     "Such That The Their Then There These They This We What When While Yet You"
 )
 
-# %% ../../nbs/lib/metrics/tokenizer.ipynb #5bb2f27e
+# %% ../../nbs/lib/metrics/tokenizer.ipynb #05bd107a
 _L = r"(?:[^\W\d_²³¹¼-¾⁰-₟⅐-↏①-⓿\U00010000-\U0010ffff]|[\u0300-\u036f\u0900-\u0903\u093a-\u094f\u0e31-\u0e3a\u0e47-\u0e4e])"
 _AN = rf"(?:{_L}|\d)"
 _APOS, _ANY_APOS = "['’]", "['’`‘‛]"
@@ -88,7 +88,7 @@ def _unbroken(text: str) -> str:
 def _dropped(text: str) -> str:
     return ""
 
-
+# %% ../../nbs/lib/metrics/tokenizer.ipynb #7c01c810
 _RULES: list[tuple[str, Rewrite]] = [
     # Contractions and words with an apostrophe inside
     (r"(?i:(?:can(?=not)|gon(?=na)|wan(?=na)|got(?=ta)|lem(?=me)|gim(?=me))(?P<then>not|na|ta|me))", str),
@@ -149,6 +149,8 @@ _RULES: list[tuple[str, Rewrite]] = [
     (r"[`‘’‚‛“”„‟‹›«»]{1,2}", _quotes),
     (r"[!-~¡¥-©¬®-´¶-º¿×÷،؛؟।‖‗†-‣‰-‸※‾-⁂⁄₤℀-⅏⅓-⅞←-⯿、。〒・！-／：-＠［-｀｛-･￠￡￥￦]", str),
 ]
+
+# %% ../../nbs/lib/metrics/tokenizer.ipynb #911d4e07
 _PUNCTUATION = {"", "''", "'", "``", "`", ".", "?", "!", ",", ":", "-", "--", "...", ";"}
 _PLAIN = re.compile(r"\s*(?!(?i:cannot|gonna|wanna|gotta|lemme|gimme)\b)([A-Za-z]+)(?=\s|$)|\s+")
 

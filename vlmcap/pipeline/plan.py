@@ -41,7 +41,7 @@ def redirected(settings: Settings, out: Path | None) -> Settings:
         raise VlmcapError(f"--out {out} is a file. Name a folder.")
     return settings if out is None else Settings(out.expanduser().resolve(), DEFAULTS)
 
-# %% ../../nbs/lib/pipeline/plan.ipynb #6890ef11
+# %% ../../nbs/lib/pipeline/plan.ipynb #8e4877ee
 def _tidy(path: Path) -> Path:
     return Path(os.path.normpath(path))
 
@@ -88,7 +88,7 @@ def _notebook(entry: Entry, settings: Settings) -> Notebook:
             )
     return notebook
 
-
+# %% ../../nbs/lib/pipeline/plan.ipynb #5a6e0960
 def plan(profile: str | Path, settings: Settings, target: Settings, only: str | None = None) -> list[Step]:
     """The steps to run, in order. `only` keeps those of one study, or the one of that name."""
     entries = read_profile(profile, settings)

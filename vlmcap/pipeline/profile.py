@@ -47,7 +47,7 @@ class StepSpec(BaseModel):
             raise ValueError("outputs are named relative to out, and must stay inside it")
         return names
 
-# %% ../../nbs/lib/pipeline/profile.ipynb #0fdd4f6b
+# %% ../../nbs/lib/pipeline/profile.ipynb #3d9e7c57
 @dataclass(frozen=True)
 class Entry:
     """A step and the profile file that it is written in."""
@@ -107,7 +107,7 @@ def _entries(path: Path, settings: Settings, within: tuple[Path, ...]) -> list[E
             entries.append(Entry(_spec(written, f"{path}, step {number}"), path))
     return entries
 
-
+# %% ../../nbs/lib/pipeline/profile.ipynb #ce63a781
 def read_profile(profile: str | Path, settings: Settings) -> list[Entry]:
     """The steps of a profile, given its name or its file. A step that is included twice runs last only."""
     entries = _entries(_find(profile, settings, Path.cwd()), settings, ())

@@ -62,7 +62,7 @@ def _mark_mentions(text: str, letters: str) -> str:
         rf"\b(?:the )?(?:(?!answer){_NOUN} )(?:(?:labell?ed|marked) )?(?=⟦)", "", marked, flags=re.I
     )
 
-# %% ../../nbs/lib/replies/choice.ipynb #0fa2e0cc
+# %% ../../nbs/lib/replies/choice.ipynb #cd0ad997
 _ONE = r"⟦(.)⟧(?!,? ?(?:or|and|/|&) ?⟦|, ?⟦.⟧(?! [a-z]{2,}s\b))"
 _HEDGE = (
     r"(?:(?:most|very|almost|clearly|definitely|probably|likely|certainly|therefore|thus|then|obviously"
@@ -104,7 +104,7 @@ _DENIAL = re.compile(
     r"\b(?:not|never|no longer|second|third|next|equal\w*|same|tied?|both|wrong|incorrect)\b|n't\b|不", re.I
 )
 
-
+# %% ../../nbs/lib/replies/choice.ipynb #0de3972b
 def _only(letters: Iterable[str]) -> str | None:
     distinct = set(letters)
     return distinct.pop() if len(distinct) == 1 else None
@@ -165,7 +165,7 @@ def _claimed(text: str) -> str | None:
             concluded = letter if CONCLUSION.match(clause) else concluded
     return concluded or _only(claims)
 
-
+# %% ../../nbs/lib/replies/choice.ipynb #ee4f590f
 def parse_choice(reply: str | None, letters: str = "ABCD") -> str | None:
     """The one of `letters` that `reply` gives as its answer, or `None`."""
     letters = "".join(letters).upper()

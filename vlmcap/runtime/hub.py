@@ -13,7 +13,7 @@ from pathlib import Path
 from ..errors import VlmcapError, require
 from ..files.hashing import value_hash
 
-# %% ../../nbs/lib/runtime/hub.ipynb #9ae39eae
+# %% ../../nbs/lib/runtime/hub.ipynb #76a2e1e0
 @contextmanager
 def loading(name: str) -> Iterator[None]:
     """Report a model that can't be fetched or built in a line."""
@@ -47,7 +47,7 @@ def config_path(name: str, revision: str | None = None) -> Path:
             path if isinstance(path, str) else hub.hf_hub_download(name, "config.json", revision=revision)
         )
 
-
+# %% ../../nbs/lib/runtime/hub.ipynb #77ea05ff
 def model_revision(name: str, revision: str | None = None) -> str:
     """The commit of a hub model, or a fingerprint of a folder's file names, sizes and times."""
     folder = config_path(name, revision).parent

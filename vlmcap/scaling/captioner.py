@@ -31,12 +31,12 @@ from .recipe import Recipe
 FORMAT_VERSION = 1
 _SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 
-# %% ../../nbs/lib/scaling/captioner.ipynb #77a6c238
+# %% ../../nbs/lib/scaling/captioner.ipynb #87b4bda7
 def weights_of(model: Oscar) -> dict[str, Tensor]:
     """A copy of the model's weights, each tied one once."""
     return {name: weight.detach().cpu().clone() for name, weight in model.named_parameters()}
 
-
+# %% ../../nbs/lib/scaling/captioner.ipynb #2f8f491e
 @dataclass
 class Captioner:
     """`detector` holds the settings of the regions that it was trained on."""

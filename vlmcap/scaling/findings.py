@@ -14,7 +14,7 @@ from .fit import Scaling
 
 _SEMANTIC = ("spice", "spice_lite", "clip", "clip_cosine", "clip_score", "ref_clip_score")
 
-# %% ../../nbs/lib/scaling/findings.ipynb #648ed49f
+# %% ../../nbs/lib/scaling/findings.ipynb #861c084f
 def _numbers(values: "pd.Series[float]", form: str = ".3f") -> str:
     return ", ".join(f"{value:{form}}" for value in values)
 
@@ -47,7 +47,7 @@ def _size_claims(scaling: Scaling) -> list[tuple[str, str, object]]:
         ),
     ]
 
-
+# %% ../../nbs/lib/scaling/findings.ipynb #593c75d5
 def _metric_claims(scaling: Scaling) -> list[tuple[str, str, object]]:
     table = scaling.correlations.table
     lowest = table.nsmallest(1, "r").iloc[0]

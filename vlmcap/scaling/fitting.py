@@ -29,13 +29,13 @@ from .splits import Captions
 
 History = list[dict[str, Any]]
 
-# %% ../../nbs/lib/scaling/fitting.ipynb #158e73f3
+# %% ../../nbs/lib/scaling/fitting.ipynb #73c71a5c
 def rate_factor(step: int, steps: int, warmup: float) -> float:
     """The share of the full learning rate at `step`."""
     rising = math.ceil(warmup * steps)
     return (step + 1) / rising if step < rising else (steps - step) / (steps - rising)
 
-
+# %% ../../nbs/lib/scaling/fitting.ipynb #4805056c
 class Trainer:
     """Trains `captioner` on `captions`, whose images' regions `regions` looks up."""
 

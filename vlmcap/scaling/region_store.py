@@ -30,7 +30,7 @@ _STEPS = [
     ]
 ]
 
-# %% ../../nbs/lib/scaling/region_store.ipynb #c4df2365
+# %% ../../nbs/lib/scaling/region_store.ipynb #7de4432f
 class RegionStore:
     """Regions by image name. Features are little-endian float16."""
 
@@ -80,7 +80,7 @@ class RegionStore:
         with store_errors(self.path), transaction(self.db):
             self.db.executemany("INSERT OR REPLACE INTO regions VALUES (?, ?, ?, ?)", rows)
 
-
+# %% ../../nbs/lib/scaling/region_store.ipynb #3d1279ce
 def extract_regions(
     images: dict[str, Path], out: Path, *, detector: str = DEFAULT_DETECTOR, size: int = 224
 ) -> dict[str, int]:

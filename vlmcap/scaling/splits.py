@@ -19,7 +19,7 @@ from ..files.text import read_text
 
 Captions = dict[str, list[str]]
 
-# %% ../../nbs/lib/scaling/splits.ipynb #79034b04
+# %% ../../nbs/lib/scaling/splits.ipynb #694f7fff
 @dataclass(frozen=True)
 class Splits:
     """Captions by image file, for each of the three sets."""
@@ -53,7 +53,7 @@ class Splits:
         chosen = np.random.RandomState(seed).permutation(len(names))[: max(1, round(fraction * len(names)))]
         return replace(self, train={names[k]: self.train[names[k]] for k in sorted(chosen)})
 
-
+# %% ../../nbs/lib/scaling/splits.ipynb #2f9bb7c4
 def _by_file(found: CaptionSet) -> Captions:
     return dict(sorted((found.files.get(image) or image, texts) for image, texts in found.texts.items()))
 

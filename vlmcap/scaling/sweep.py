@@ -25,7 +25,7 @@ from .train import finished_run, run_identity, train
 
 FRACTIONS, REPEATS = (0.01, 0.1, 0.25, 0.5, 1.0), (10, 10, 10, 5, 1)
 
-# %% ../../nbs/lib/scaling/sweep.ipynb #47faf0ca
+# %% ../../nbs/lib/scaling/sweep.ipynb #0bd92339
 def run_name(fraction: float, repeat: int) -> str:
     """The folder of one run within its sweep."""
     return f"{100 * fraction:g}pct-{repeat}"
@@ -47,7 +47,7 @@ def plan_sweep(
         for repeat in range(1, times + 1)
     }
 
-
+# %% ../../nbs/lib/scaling/sweep.ipynb #cd34a624
 def sweep(
     splits: Splits,
     regions: Path,

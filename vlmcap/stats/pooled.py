@@ -15,7 +15,7 @@ from scipy.special import stdtr, stdtrit
 
 from .bradley_terry import Floats
 
-# %% ../../nbs/lib/stats/pooled.ipynb #6d5ebb07
+# %% ../../nbs/lib/stats/pooled.ipynb #e96249cf
 @dataclass(frozen=True)
 class Estimate:
     """A value with its interval, and the two-sided p value for its being 0."""
@@ -35,7 +35,7 @@ def from_jackknife(value: float, left_out: Floats, level: float = 0.95) -> Estim
     p_value = float(2 * stdtr(n - 1, -abs(value) / error)) if error > 1e-15 else float(abs(value) < 1e-12)
     return Estimate(value, value - reach, value + reach, p_value)
 
-
+# %% ../../nbs/lib/stats/pooled.ipynb #6dfb3dac
 @dataclass(frozen=True)
 class Pooled:
     """Items × statistics, and the function that scores each row of such statistics."""

@@ -15,7 +15,7 @@ from scipy import optimize, special
 
 from .bradley_terry import Floats
 
-# %% ../../nbs/lib/stats/saturation.ipynb #ef8ea54a
+# %% ../../nbs/lib/stats/saturation.ipynb #2aa37f58
 @dataclass(frozen=True)
 class Curve:
     """`half` is the size at which the score is half of the `ceiling`."""
@@ -33,7 +33,7 @@ class Curve:
             return math.inf if score > 0 else 0.0
         return self.half * math.exp(min(600, special.logit(score / self.ceiling) / self.steepness))
 
-
+# %% ../../nbs/lib/stats/saturation.ipynb #92a13f53
 def fit_curve(sizes: Floats, scores: Floats, near: Curve | None = None) -> Curve:
     """The least-squares curve. The ceiling is linear, so only the other two values are searched for."""
     logs, unit = np.log(sizes), float(np.abs(scores).max()) or 1.0
