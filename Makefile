@@ -13,7 +13,7 @@ lab: $(VENV)/.lab  ## Open JupyterLab
 
 test: lint  ## Lint, run the library notebooks' examples, then pytest
 	$(BIN)/nbdev-test
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check

@@ -15,7 +15,7 @@ from ..errors import counted
 
 NO_DIFFERENCE = "no detectable difference"
 
-# %% ../../nbs/lib/judges/wording.ipynb #2d65800e
+# %% ../../nbs/lib/judges/wording.ipynb #694c46b5
 def _about_the_gap(t: Mapping[Any, Any]) -> Iterator[str]:
     yield (
         f"Gap in accuracy: {100 * t['difference']:+.2f} points ({100 * (1 - t['threshold']):g}% interval "
@@ -48,7 +48,7 @@ def in_words(t: Mapping[Any, Any]) -> str:
     subset = "" if t["subset"] == "all" else f" ({t['subset']})"
     corrected = f", {t['p_holm']:.2g} after Holm's correction" if t["p_holm"] > t["p_value"] else ""
     lines = [
-        f"{t['a']} against {t['b']}{subset}: {t['verdict']}." + " Exploratory." * t["exploratory"],
+        f"{t['a']} against {t['b']}{subset}: {t['verdict']}." + " Exploratory." * bool(t["exploratory"]),
         f"Right on {t['a_right']} to {t['b_right']} of {counted(t['disagreements'], 'disagreement')} in "
         f"{counted(t['items'], 'item')} (p = {t['p_value']:.2g}{' allowing for clusters' * ('p_unclustered' in t)}{corrected}).",
     ]
