@@ -1329,6 +1329,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                'vlmcap/scaling/findings.py'),
                                          'vlmcap.scaling.findings._size_claims': ( 'lib/scaling/findings.html#_size_claims',
                                                                                    'vlmcap/scaling/findings.py'),
+                                         'vlmcap.scaling.findings._time_claim': ( 'lib/scaling/findings.html#_time_claim',
+                                                                                  'vlmcap/scaling/findings.py'),
                                          'vlmcap.scaling.findings.comparable': ( 'lib/scaling/findings.html#comparable',
                                                                                  'vlmcap/scaling/findings.py'),
                                          'vlmcap.scaling.findings.paper_findings': ( 'lib/scaling/findings.html#paper_findings',

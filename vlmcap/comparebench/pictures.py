@@ -22,13 +22,13 @@ from .tasks import TASKS
 from ..figures.style import PALETTE, axes, paper_style, plain
 from ..files.images import load_image
 
-# %% ../../nbs/lib/comparebench/pictures.ipynb #ed3999dd
+# %% ../../nbs/lib/comparebench/pictures.ipynb #114afa19
 @paper_style()
 def plot_rings(items: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """The make-up of items that have `task`, `item`, `group` and `category`."""
     items = items.drop_duplicates(["task", "item"])
     items = items.assign(part=items["group"].where(items["group"] != "", items["category"]))
-    large = items.groupby(["task", "part"])["item"].transform("size") >= 0.01 * len(items)
+    large = items.groupby(["task", "part"])["item"].transform("size") >= 0.015 * len(items)
     items["part"] = items["part"].where(large & (items["part"] != ""), "other")
     outer = items.groupby(["task", "part"]).size().reset_index(name="n")
     inner = outer.groupby("task")["n"].sum()

@@ -70,7 +70,7 @@ class Claim:
     def verdict(self) -> str:
         return "can't be checked" if self.holds is None else "holds" if self.holds else "does not hold"
 
-# %% ../../nbs/lib/figures/results.ipynb #3bebd14f
+# %% ../../nbs/lib/figures/results.ipynb #d9a5531e
 class Results:
     """The outputs of one notebook, in `folder`, under the heading `title`."""
 
@@ -97,6 +97,7 @@ class Results:
         )
         for suffix in ("png", "pdf"):
             save_figure(figure, self.folder / f"{name}.{suffix}")
+            figure.set_layout_engine("none")  # laying out is the slow part, and once is enough
         plt.close(figure)
         self._list("figures", name, caption, source)
         return figure

@@ -14,22 +14,28 @@ from .fit import Scaling
 
 _SEMANTIC = ("spice", "spice_lite", "clip", "clip_cosine", "clip_score", "ref_clip_score")
 
-# %% ../../nbs/lib/scaling/findings.ipynb #861c084f
+# %% ../../nbs/lib/scaling/findings.ipynb #edd01d6b
 def _numbers(values: "pd.Series[float]", form: str = ".3f") -> str:
     return ", ".join(f"{value:{form}}" for value in values)
+
+
+def _time_claim(scaling: Scaling) -> tuple[str, object]:
+    if "seconds_per_epoch" not in scaling.runs:
+        return "There are no times.", None
+    means = scaling.runs.groupby("size")["seconds_per_epoch"].mean().dropna()
+    fit = means.corr(means.index.to_series()) ** 2
+    return (
+        f"R² is {fit:.3f} over the sizes' mean times, and {scaling.time['r_squared'].item():.3f} over single runs.",
+        fit > 0.98,
+    )
 
 
 def _size_claims(scaling: Scaling) -> list[tuple[str, str, object]]:
     table, name = scaling.table.set_index(scaling.unit), scaling.label()
     gains = (table["mean"].diff() / table.index.to_series().diff()).dropna() * table.index[-1] / 100
     spread, apart = table["sd"].dropna(), (table["q1"] > table["q3"].shift()).iloc[1:]
-    fit = scaling.time["r_squared"].item() if "seconds_per_epoch" in scaling.runs else None
     return [
-        (
-            "Training time is linear in the data.",
-            f"R² = {fit:.3f}." if fit else "There are no times.",
-            fit and fit > 0.98,
-        ),
+        ("Training time is linear in the data.", *_time_claim(scaling)),
         (
             "The gain diminishes as data is added.",
             f"From size to size, each further 1% of the data adds {_numbers(gains, '.4f')} {name}.",
