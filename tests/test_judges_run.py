@@ -299,3 +299,17 @@ def test_supplied_evidence_is_not_stretched(pictures, cli):
     assert cli("judge", "run", "checks.csv", "--images", "pictures", "--judge", "table:old.csv").refused(
         "several checks"
     )
+
+
+def test_hosted_judges_share_one_budget(provider, pictures, cli):
+    pd.DataFrame({"image": [f"{k:02}.png" for k in range(12)], "check": "2 cats"}).to_csv(
+        pictures(12) / "checks.csv"
+    )
+    judges = [
+        word
+        for tokens in (1000, 1001)
+        for word in ("--judge", f"openai:gpt-4o-2024-08-06,max_tokens={tokens}")
+    ]
+    ran = cli("judge", "run", "pictures/checks.csv", *judges, "--budget", 0.05, "--no-draw")
+    assert (ran.status, "budget" in ran.err) == (0, True)
+    assert 0.02 < 0.0035 * len(provider.requests) <= 0.05

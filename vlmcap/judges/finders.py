@@ -6,7 +6,7 @@
 __all__ = ['Asker', 'Query', 'Seen', 'Finder', 'asker', 'call_problem', 'kept_reply', 'only', 'Tool', 'detector', 'segmenter',
            'ocr', 'read_marks', 'Grounder']
 
-# %% ../../nbs/lib/judges/finders.ipynb #45c4b8eb
+# %% ../../nbs/lib/judges/finders.ipynb #00d8c3ae
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -26,13 +26,14 @@ from ..detection.words import plural, singular
 from ..errors import VlmcapError, require
 from ..files.hashing import value_hash
 from ..inference.backend import Backend, FunctionBackend
+from ..inference.cost import Budget
 from ..inference.options import Options
 from ..inference.run import Request, Run
 from ..replies.text import without_reasoning
 
 Asker = Callable[[Sequence[Request], Backend], list[dict[str, Any]]]
 
-# %% ../../nbs/lib/judges/finders.ipynb #3a14b765
+# %% ../../nbs/lib/judges/finders.ipynb #79a77b4c
 @dataclass(frozen=True)
 class Query:
     """Things to find, in the singular, in the file `path`, which is the image `image` or a part of it."""
@@ -62,11 +63,14 @@ class Finder(ABC):
         """One answer for each query."""
 
 
-def asker(**settings: Any) -> Asker:
-    """A function that gives one record for each request, with `settings` such as the cache."""
+def asker(budget: float | None = None, **settings: Any) -> Asker:
+    """A function that gives one record for each request. All its calls share one budget."""
+    shared = Budget(budget)
 
     def ask(requests: Sequence[Request], backend: Backend) -> list[dict[str, Any]]:
-        records = {record["request"]: record for record in Run(requests, backend, **settings).records()}
+        run = Run(requests, backend, **settings)
+        run.budget = shared
+        records = {record["request"]: record for record in run.records()}
         return [
             records.get(k, {"status": "error", "error": "The budget ran out."}) for k in range(len(requests))
         ]
@@ -92,7 +96,7 @@ def only(found: Sequence[Found], phrases: Sequence[str]) -> list[Found]:
     """Those of `found` that are one of `phrases`, labelled so."""
     return [thing.called(name) for thing in found if (name := singular(thing.label)) in phrases]
 
-# %% ../../nbs/lib/judges/finders.ipynb #d7ec9ab5
+# %% ../../nbs/lib/judges/finders.ipynb #d78e93f7
 class Tool(Finder):
     """`look(image, phrases)` as a cached source. Without `wording` it is asked for everything that it knows."""
 
@@ -120,7 +124,7 @@ class Tool(Finder):
         ]
         seen = []
         for query, words, record in zip(
-            queries, asked, ask(requests, FunctionBackend(self, Options())), strict=True
+            queries, asked, ask(requests, FunctionBackend(self, Options(hourly_rate=0))), strict=True
         ):
             found = (
                 []
