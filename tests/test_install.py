@@ -40,14 +40,16 @@ def test_the_wheel_rebuilds_and_makes_a_workspace_without_writing_into_itself(ro
         ],
         check=True,
     )
-    # Dependencies are borrowed from this environment, and the extras among them are hidden.
-    (packages / "borrowed.pth").write_text(
-        f"{sysconfig.get_path('purelib')}\nimport sys; sys.modules.update(dict.fromkeys({EXTRAS}))\n"
-    )
+    # Dependencies are borrowed from this environment, and the extras among them are left out.
+    for path in Path(sysconfig.get_path("purelib")).iterdir():
+        if not any(name in path.name for name in [*EXTRAS, "vlmcap"]):
+            (packages / path.name).symlink_to(path)
 
     def installed():
         return {
-            path: path.stat().st_mtime_ns for path in packages.rglob("*.*") if "__pycache__" not in path.parts
+            path: path.stat().st_mtime_ns
+            for path in (packages / "vlmcap").rglob("*.*")
+            if "__pycache__" not in path.parts
         }
 
     def run(*words, folder="."):

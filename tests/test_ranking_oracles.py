@@ -100,7 +100,7 @@ def test_controls_equal_statsmodels(control, samplebooks, llmfao, datasets):
     if control == "length":
         votes, cluster, captions = samplebooks, "image_path", datasets / "samplebooks/captions_for_web.json"
         words = {
-            (i.split("/")[-1], m): len(t.split()) for i, m, t in read_model_captions(captions).to_numpy()
+            (i.split("/")[-1], m): len(t.split()) for i, m, t, _ in read_model_captions(captions).to_numpy()
         }
         x = [np.log(words[v.image_path, v.left] / words[v.image_path, v.right]) for v in votes.itertuples()]
     ranking = vlmcap.rank(votes, cluster=cluster, control=control, captions=captions)

@@ -6,7 +6,7 @@
 __all__ = ['Ranking', 'VlmcapError', 'VlmcapWarning', 'audit_judges', 'caption', 'compare_captions', 'correlate', 'fit_scaling',
            'mcnemar', 'parse_choice', 'parse_count', 'parse_verdict', 'rank', 'score_bench', 'score_captions']
 
-# %% ../nbs/lib/api.ipynb #82b036d3
+# %% ../nbs/lib/api.ipynb #13df57b0
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -17,11 +17,11 @@ if TYPE_CHECKING:
     from vlmcap.errors import VlmcapError, VlmcapWarning
     from vlmcap.inference.caption import caption
     from vlmcap.judges.audit import audit_judges
-    from vlmcap.metrics.correlate import correlate
     from vlmcap.metrics.scoring import compare_captions, score_captions
     from vlmcap.replies.choice import parse_choice
     from vlmcap.replies.count import parse_count
     from vlmcap.replies.verdict import parse_verdict
+    from vlmcap.scaling.correlate import correlate
     from vlmcap.scaling.fit import fit_scaling
     from vlmcap.stats.paired import mcnemar
 
@@ -43,7 +43,7 @@ _all_ = [
     "score_captions",
 ]
 
-# %% ../nbs/lib/api.ipynb #0aa97070
+# %% ../nbs/lib/api.ipynb #06ce7aef
 _HOMES = {
     "Ranking": "arena.result",
     "VlmcapError": "errors",
@@ -51,7 +51,7 @@ _HOMES = {
     "audit_judges": "judges.audit",
     "caption": "inference.caption",
     "compare_captions": "metrics.scoring",
-    "correlate": "metrics.correlate",
+    "correlate": "scaling.correlate",
     "fit_scaling": "scaling.fit",
     "mcnemar": "stats.paired",
     "parse_choice": "replies.choice",

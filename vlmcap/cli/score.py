@@ -72,7 +72,7 @@ def score(
         )
         note("--show pairs lists the tests, and --show intervals the intervals.")
 
-# %% ../../nbs/lib/cli/score.ipynb #f786233c
+# %% ../../nbs/lib/cli/score.ipynb #c6931402
 def correlate(
     table: Annotated[Path, Argument(help="A table with a column for each metric.")],
     against: Annotated[
@@ -90,7 +90,7 @@ def correlate(
     form: FormatOption = Format.table,
 ) -> None:
     """Correlate metrics with each other or with human ratings, with intervals."""
-    from vlmcap.metrics import correlate as library
+    from vlmcap.scaling import correlate as library
 
     methods = split(method) or ["pearson", "spearman", "kendall"]
     show(

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Scaling', 'fit_scaling']
 
-# %% ../../nbs/lib/scaling/fit.ipynb #bf8aaff2
+# %% ../../nbs/lib/scaling/fit.ipynb #1b5f2c99
 import math
 import re
 from collections.abc import Sequence
@@ -22,8 +22,8 @@ from ..errors import VlmcapError, counted, quoted, warn
 from ..files.formats import to_text
 from ..files.grids import header_key
 from ..files.tables import Table, TableLike, read_table
-from ..metrics.correlate import Correlations, correlate, metric_label
 from ..metrics.scoring import IMAGE_METRICS, TEXT_METRICS
+from .correlate import Correlations, correlate, metric_label
 from ..stats.saturation import Curve, fit_curve, plausible_curves
 
 if TYPE_CHECKING:
