@@ -1,4 +1,4 @@
-description: All four studies from end to end with small open models. Needs the models extra and a quarter of an hour.
+description: All four studies from end to end with small open models. Needs the models extra and some minutes.
 steps:
   - include: arena-live
 
