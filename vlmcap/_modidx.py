@@ -1356,6 +1356,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                     'vlmcap.scaling.fit.Scaling.table': ('lib/scaling/fit.html#scaling.table', 'vlmcap/scaling/fit.py'),
                                     'vlmcap.scaling.fit.Scaling.time': ('lib/scaling/fit.html#scaling.time', 'vlmcap/scaling/fit.py'),
                                     'vlmcap.scaling.fit._metric_key': ('lib/scaling/fit.html#_metric_key', 'vlmcap/scaling/fit.py'),
+                                    'vlmcap.scaling.fit._rounded': ('lib/scaling/fit.html#_rounded', 'vlmcap/scaling/fit.py'),
                                     'vlmcap.scaling.fit._runs': ('lib/scaling/fit.html#_runs', 'vlmcap/scaling/fit.py'),
                                     'vlmcap.scaling.fit.fit_scaling': ('lib/scaling/fit.html#fit_scaling', 'vlmcap/scaling/fit.py')},
             'vlmcap.scaling.fitting': { 'vlmcap.scaling.fitting.Trainer': ('lib/scaling/fitting.html#trainer', 'vlmcap/scaling/fitting.py'),

@@ -41,7 +41,7 @@ def plot_gaps(tests: pd.DataFrame, ax: Axes | None = None) -> Axes:
         ax.axvspan(-100 * tests["margin"].iloc[0], 100 * tests["margin"].iloc[0], color="#e8e8e8", zorder=0)
     return ax
 
-# %% ../../nbs/lib/judges/report.ipynb #7e445a89
+# %% ../../nbs/lib/judges/report.ipynb #a20a8f58
 def disagreements_page(audit: Audit, source: str, images: Path | None = None) -> str:
     """The disputed items as HTML, with each verdict that contradicts the label tinted."""
     rows = audit.disagreements
@@ -80,4 +80,9 @@ def write_report(
         "disagreements.html", "Every disagreement, with the wrong verdicts tinted.", source=source
     )
     write_file(page, disagreements_page(audit, source, images))
-    return results.figure(audit.plot(), "gaps", " ".join(repr(audit).split("\n\n")[0].split()), source=source)
+    return results.figure(
+        audit.plot(),
+        "gaps",
+        " ".join(repr(audit).split("\n\n")[0].split()) + " The margin is shaded." * ("margin" in audit.table),
+        source=source,
+    )

@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['Scaling', 'fit_scaling']
 
-# %% ../../nbs/lib/scaling/fit.ipynb #1b5f2c99
+# %% ../../nbs/lib/scaling/fit.ipynb #c90dda8b
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -33,7 +33,12 @@ _SIZES = ("images", "size", "train_size", "examples", "fraction")
 _MEASURES = ("seconds_per_epoch", "val_cider", "cider_shuffled", "cider_constant")
 _KNOWN = [*TEXT_METRICS, "spice", "clip", *IMAGE_METRICS]
 
-# %% ../../nbs/lib/scaling/fit.ipynb #2e9f51d1
+# %% ../../nbs/lib/scaling/fit.ipynb #0a3c01a9
+def _rounded(values: Iterable[float], digits: int) -> list[float]:
+    """A fit's last digits mean nothing, and differ from one processor to the next."""
+    return [float(f"{value:.{digits}g}") for value in values]
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Scaling:
     """`runs` has a column `size`, which the source called `unit`, and one for each of `metrics`."""
@@ -90,7 +95,9 @@ class Scaling:
             .describe()
             .set_axis(["runs", "mean", "sd", "min", "q1", "median", "q3", "max"], axis=1)
         )
-        table = spread.astype({"runs": int}).assign(fitted=self.curve(spread.index), metric=self.metric)
+        table = spread.astype({"runs": int}).assign(
+            fitted=_rounded(self.curve(spread.index), 4), metric=self.metric
+        )
         return table.rename_axis(self.unit).reset_index()
 
     def data_for(self, *targets: float) -> pd.DataFrame:
@@ -109,7 +116,7 @@ class Scaling:
                 warn(
                     f"{target:g} is an extrapolation, to {size / most:.2g} times the largest size run. It is a guess."
                 )
-            rows.append((self.metric, target, size, low, high, not least <= size <= most))
+            rows.append((self.metric, target, *_rounded([size, low, high], 3), not least <= size <= most))
         return pd.DataFrame(
             rows, columns=["metric", "target", self.unit, "ci_low", "ci_high", "extrapolated"]
         )
@@ -121,7 +128,7 @@ class Scaling:
         if len(smaller) < 3:
             raise VlmcapError("Holding the largest size out takes runs at four sizes or more.")
         guesses = {
-            "curve": float(self._fit(smaller)(largest)),
+            "curve": _rounded(self._fit(smaller)([largest]), 4)[0],
             "repeat the last score": self._by_size[smaller[-1]].mean(),
         }
         table = pd.DataFrame(
