@@ -12,7 +12,7 @@ lab: $(VENV)/.lab  ## Open JupyterLab
 	$(BIN)/jupyter lab nbs
 
 test: lint  ## Lint, run the library notebooks' examples, then pytest
-	$(BIN)/nbdev-test
+	$(BIN)/nbdev-test --flags models
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/.dev
@@ -25,7 +25,7 @@ export: $(VENV)/.dev  ## Format the notebooks and write vlmcap/ from them
 	$(BIN)/nbdev-export
 
 notebooks: export  ## Refresh the outputs stored in the library notebooks
-	$(BIN)/nbdev-test --save
+	$(BIN)/nbdev-test --save --flags models
 	$(BIN)/nbdev-clean
 
 benchmarks: $(VENV)/.dev  ## Time vlmcap beside other tools

@@ -55,24 +55,23 @@ def against_a_loop(title, requests, max_tokens, target):
         return list(
             Run(
                 requests, f"hf:{MODEL}", cache=False, tiling=False, device="cpu", max_tokens=max_tokens
-            ).records()
+            ).replies()
         )
 
     best, found = race(
         {"transformers loop": loop, "vlmcap, with loading": ours}, rounds=1, clock=time.perf_counter
     )
-    records = found["vlmcap, with loading"]
-    assert [record["text"] for record in records] == found["transformers loop"]
-    seconds = best["vlmcap, with loading"] - sum(record["load_seconds"] for record in records)
+    replies = found["vlmcap, with loading"]
+    assert [reply.text for _, reply in replies] == found["transformers loop"]
+    seconds = best["vlmcap, with loading"] - sum(reply.load_seconds for _, reply in replies)
     return verdict("times faster", best["transformers loop"] / seconds, at_least=target)
 
 
 STAND_IN = """
-import sys, timing
-from vlmcap.inference.caption import caption_records, caption_run
-from vlmcap.inference.records import summarise
-run = caption_run(sys.argv[1], lambda image, prompt: "word " * 200, cache=sys.argv[1] + "/cache.sqlite")
-assert summarise(caption_records(run, sys.argv[1] + "/out.jsonl"))["ok"].item() == int(sys.argv[2])
+import sys, timing, vlmcap
+places = {"cache": sys.argv[1] + "/cache.sqlite", "out": sys.argv[1] + "/out.jsonl"}
+totals = vlmcap.caption(sys.argv[1], lambda image, prompt: "word " * 200, summary=True, **places)
+assert totals["ok"].item() == int(sys.argv[2])
 print(timing.peak_megabytes())
 """
 

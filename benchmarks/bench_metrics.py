@@ -86,7 +86,7 @@ def measure(name, meteor, copies=1, rounds=1):
 
 
 def compare():
-    from vlmcap.metrics.meteor_data import english
+    from vlmcap.metrics.meteor import english
 
     english()
     met = []

@@ -20,14 +20,13 @@ from hypothesis import strategies as st
 from PIL import Image
 from scipy import ndimage
 
-from vlmcap.comparebench.build import build_items
-from vlmcap.comparebench.histcaps import span_of_years
-from vlmcap.comparebench.items import rotated
-from vlmcap.comparebench.selection import Pool, choose
-from vlmcap.comparebench.sets import read_items
+import vlmcap
+from vlmcap import scenes
+from vlmcap.comparebench.build import Pool, choose
+from vlmcap.comparebench.items import read_items, rotated
+from vlmcap.comparebench.sources import span_of_years
 from vlmcap.files.images import encode_image, load_image
-from vlmcap.scenes import marks
-from vlmcap.scenes.shapes import SHAPES, measured, scattered
+from vlmcap.scenes import SHAPES, measured, scattered
 
 SPANS = st.lists(st.tuples(st.integers(0, 30), st.sampled_from([0, 0, 1, 9])), min_size=1, max_size=12)
 
@@ -83,15 +82,15 @@ def test_rendered_answers_are_what_the_pixels_show(seed):
 
 @given(st.lists(st.tuples(st.integers(0, 1000), st.integers(0, 600)), min_size=4, max_size=4))
 def test_a_letter_is_nearest_to_its_own_dot_and_covers_no_other(dots):
-    if min(dist(*pair) for pair in combinations(dots, 2)) >= 1000 * marks.DOT_SPACING:
-        places = marks.letter_places(dots, (1000, 600))
+    if min(dist(*pair) for pair in combinations(dots, 2)) >= 1000 * scenes.DOT_SPACING:
+        places = scenes.letter_places(dots, (1000, 600))
         assert [min(dots, key=lambda dot: dist(dot, place)) for place in places] == dots
         assert all(np.abs(np.subtract(*pair)).max() >= 48 for pair in combinations(places, 2))
 
 
 def test_the_same_seed_gives_the_same_set(tmp_path):
     for name, seed in [("one", 1), ("again", 1), ("other", 2)]:
-        build_items("scenes", tmp_path / name, n=2, seed=seed)
+        vlmcap.build_bench("scenes", tmp_path / name, items=2, seed=seed)
     one, again, other = ((tmp_path / name / "items.jsonl").read_text() for name in ("one", "again", "other"))
     assert one == again != other
 
@@ -101,16 +100,16 @@ def test_the_answer_follows_the_panel_and_the_dot_under_rotation(pictures, tmp_p
     pd.DataFrame({"image": [f"{k:02}.png" for k in range(0, 200, 30)], "year": range(1800, 2000, 30)}).to_csv(
         folder / "dates.csv"
     )
-    build_items(folder / "dates.csv", tmp_path / "set", n=4)
-    build_items("scenes", tmp_path / "set", tasks=["geometry", "spatial"], n=2)
-    colours = np.array([Image.new("RGB", (1, 1), colour).getpixel((0, 0)) for colour in marks._DOT_COLOURS])
+    vlmcap.build_bench(folder / "dates.csv", tmp_path / "set", items=4)
+    vlmcap.build_bench("scenes", tmp_path / "set", tasks=["geometry", "spatial"], items=2)
+    colours = np.array([Image.new("RGB", (1, 1), colour).getpixel((0, 0)) for colour in scenes._DOT_COLOURS])
     for item in read_items(tmp_path / "set"):
         best, answers = np.argmax if item.details["asks_for"] == "greatest" else np.argmin, []
         for path, answer in (rotated(item, turn) for turn in range(4)):
             picture = load_image(path)
             if item.task == "temporal":  # the redder, the later
                 assert picture.size == (1920, 1440)
-                seen = best([panel.getpixel((400, 300))[0] for panel in marks.grid_panels(picture)])
+                seen = best([panel.getpixel((400, 300))[0] for panel in scenes.grid_panels(picture)])
             else:
                 x, y = item.details["points"][best(item.details["values"])]
                 seen = np.abs(colours - picture.getpixel((768 * x, 768 * y))).sum(axis=1).argmin()

@@ -10,17 +10,15 @@ from pages import press, ready, serving
 from scipy.stats import binomtest, permutation_test
 
 import vlmcap
-from vlmcap.comparebench.build import build_items
-from vlmcap.comparebench.items import rotated
-from vlmcap.comparebench.run import BenchRun
-from vlmcap.comparebench.sets import read_items
+from vlmcap.comparebench.collect import BenchRun
+from vlmcap.comparebench.items import read_items, rotated
 from vlmcap.files.images import load_image
-from vlmcap.stats.paired import sign_flip
+from vlmcap.stats.mcnemar import sign_flip
 
 
 @pytest.fixture(scope="module")
 def bench(tmp_path_factory):
-    build_items("scenes", folder := tmp_path_factory.mktemp("set"), n=4)
+    vlmcap.build_bench("scenes", folder := tmp_path_factory.mktemp("set"), items=4)
     return folder
 
 
@@ -120,7 +118,7 @@ def test_bad_replies_and_a_report_that_would_overwrite(cli):
 
 
 def test_a_person_answers_on_the_page(bench, page, cli):
-    from vlmcap.comparebench.baseline import Baseline
+    from vlmcap.comparebench.collect import Baseline
 
     baseline, sent = Baseline(read_items(bench)), []
     page.on(

@@ -8,7 +8,7 @@ import transformers
 from PIL import Image
 
 import vlmcap
-from vlmcap.metrics.embeddings import Embedder
+from vlmcap.metrics.clip_score import Embedder
 
 SIGLIP = "google/siglip-base-patch16-224"
 CAPTIONS = {"cat.jpg": "a tabby cat", "coffee.jpg": "a cup of coffee on a saucer, " * 30}

@@ -13,8 +13,7 @@ from PIL import Image
 
 import vlmcap
 from vlmcap import VlmcapError, VlmcapWarning
-from vlmcap.inference.backend import Answer, Backend
-from vlmcap.inference.options import Options
+from vlmcap.inference.backend import Answer, Backend, Options
 
 
 def colour(image, prompt):

@@ -12,9 +12,8 @@ from pages import press, ready, serving
 from scipy import stats
 
 import vlmcap
-from vlmcap.judges.duel import duel
-from vlmcap.judges.quality import weighted_share
-from vlmcap.stats.differences import detectable_share, disagreements_needed, gap_interval
+from vlmcap.judges.audit import duel, weighted_share
+from vlmcap.stats.mcnemar import detectable_share, disagreements_needed, gap_interval
 
 
 @pytest.mark.parametrize("spelling", [("PASS", "FAIL"), ("pass", " Fail"), (True, False), (1, 0)])

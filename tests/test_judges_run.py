@@ -14,16 +14,14 @@ from scipy import ndimage
 from transformers.models.qwen2_vl.image_processing_qwen2_vl import smart_resize
 
 from vlmcap import VlmcapError
-from vlmcap.detection.evidence import Found
+from vlmcap.detection.detector import Found
 from vlmcap.detection.grounding import _qwen_size, parse_grounding
 from vlmcap.files.tables import read_table
 from vlmcap.inference.backend import make_backend
-from vlmcap.judges.checks import parse_check
-from vlmcap.judges.counting import Method, by_counting
-from vlmcap.judges.finders import Grounder, asker
-from vlmcap.judges.items import read_items
-from vlmcap.judges.opinions import by_asking
-from vlmcap.scenes.shapes import COLOURS, scattered
+from vlmcap.judges.checks import parse_check, read_items
+from vlmcap.judges.finders import Asker, Grounder, Method, by_counting
+from vlmcap.judges.judges import by_asking
+from vlmcap.scenes import COLOURS, scattered
 
 
 def judged(cli, checks, *judges, images="."):
@@ -221,7 +219,7 @@ def test_the_methods_combine(method):
         ".",
     )
     finder = Grounder(make_backend(grounding, {}), "qwen3-vl", points=False, wording="singular")
-    rulings = by_counting(items, asker(), finder, method)
+    rulings = by_counting(items, Asker(), finder, method)
     assert [ruling.verdict for ruling in rulings] == ["FAIL", "PASS", "PASS"]
     assert rulings[0].reason == "Found 5 × finger; 4 × finger (by hand)."
     assert rulings[0].evidence[-1].box == pytest.approx([0.8, 0.2, 0.8375, 0.6], abs=0.01)
@@ -237,7 +235,7 @@ def test_a_direct_judges_unreadable_reply_or_failed_call_is_no_fail(pictures):
     )
     with pytest.warns(Warning, match="1 call failed"):
         rulings = by_asking(
-            items, asker(), make_backend(lambda image, prompt: replies[image.getpixel((0, 0))[0]], {})
+            items, Asker(), make_backend(lambda image, prompt: replies[image.getpixel((0, 0))[0]], {})
         )
     assert [ruling.verdict for ruling in rulings] == ["PASS", "FAIL", "PASS", None, None, None]
 
@@ -283,7 +281,7 @@ def test_a_bad_judge(judge, word, root, cli):
 )
 def test_yes_and_no_about_a_negation(reply, verdict, pictures):
     items = read_items(read_table([{"image": "00.png", "check": "no cats"}]), pictures(1))
-    assert by_asking(items, asker(), make_backend(lambda image, prompt: reply, {}))[0].verdict == verdict
+    assert by_asking(items, Asker(), make_backend(lambda image, prompt: reply, {}))[0].verdict == verdict
 
 
 def test_supplied_evidence_is_not_stretched(pictures, cli):

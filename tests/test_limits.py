@@ -12,10 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from vlmcap.comparebench.items import rotated
-from vlmcap.comparebench.sets import read_items
+from vlmcap.comparebench.items import read_items, rotated
 from vlmcap.judges.plan import read_plan
-from vlmcap.scaling.region_store import RegionStore
+from vlmcap.scaling.data import RegionStore
 
 
 @pytest.mark.parametrize("depth", [200, 900, 960, 100_000])

@@ -9,10 +9,10 @@ import transformers
 from conftest import SMOL
 
 import vlmcap
+from vlmcap import runtime
 from vlmcap.files.images import load_image
 from vlmcap.inference import local
 from vlmcap.inference.backend import Question, make_backend
-from vlmcap.runtime import device
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*cut off:vlmcap.VlmcapWarning")
 
@@ -131,7 +131,7 @@ def test_what_is_asked_of_a_gpu(bfloat16, dtype, tiny_llava, monkeypatch):
     make_backend(f"hf:{tiny_llava}", {}).load()
     assert (asked["device_map"], asked["dtype"], asked["trust_remote_code"]) == ("auto", dtype, False)
     with pytest.raises(vlmcap.VlmcapError, match="no device cuda:99"):
-        device.pick_device("cuda:99")
+        runtime.pick_device("cuda:99")
 
 
 def test_remote_code_does_not_run_without_the_flag(pictures, cli):

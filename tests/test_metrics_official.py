@@ -10,7 +10,7 @@ from scipy.stats import kendalltau
 
 import vlmcap
 from vlmcap.metrics.tokenizer import tokenize
-from vlmcap.scaling import ratings
+from vlmcap.scaling.ratings import flickr8k_expert
 
 pytestmark = [quietly, pytest.mark.usefixtures("shared_cache")]
 NAMES = {f"Bleu_{n}": f"bleu{n}" for n in range(1, 5)} | {
@@ -86,7 +86,7 @@ def test_tokens(datasets, expected):
 
 def test_agreement_with_experts(datasets):
     published = {"bleu1": 32.3, "bleu4": 30.8, "meteor": 41.8, "rouge_l": 32.3, "cider": 43.9}
-    table = ratings.flickr8k_expert(datasets / "flickr8k", [*published, "spice_lite"])
+    table = flickr8k_expert(datasets / "flickr8k", [*published, "spice_lite"])
     tau = {
         name: 100 * kendalltau(table[name], table["rating"], variant="c").statistic
         for name in [*published, "spice_lite"]

@@ -7,11 +7,8 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from vlmcap.detection.regions import Regions
-from vlmcap.scaling.captioner import load_captioner, new_captioner, weights_of
-from vlmcap.scaling.fitting import Trainer
-from vlmcap.scaling.oscar import beam_search, mask_tokens
-from vlmcap.scaling.recipe import make_recipe
+from vlmcap.scaling.data import Regions, make_recipe
+from vlmcap.scaling.oscar import Trainer, beam_search, load_captioner, mask_tokens, new_captioner, weights_of
 
 CAPTIONS = {
     "0": ["a dog runs on grass"],

@@ -15,7 +15,7 @@ from statsmodels.stats.multitest import multipletests
 import vlmcap
 from vlmcap.arena.simulation import coverage, simulate_votes
 from vlmcap.files.captions import read_model_captions
-from vlmcap.stats import resampling
+from vlmcap.stats import intervals
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*no finite fit:vlmcap.VlmcapWarning")
 
@@ -123,7 +123,7 @@ def test_the_one_step_jackknife_is_close_to_the_exact_one(cluster, control, monk
     rare = simulate_votes({"m0": 1, "rare": 1}, images=6, votes_per_image=3, seed=1)
     votes = pd.concat([votes, rare])
     quick = vlmcap.rank(votes, cluster=cluster, control=control).table
-    monkeypatch.setattr(resampling, "_LEVERAGE", 0)
+    monkeypatch.setattr(intervals, "_LEVERAGE", 0)
     exact = vlmcap.rank(votes, cluster=cluster, control=control).table
     assert not quick.equals(exact)
     np.testing.assert_allclose(quick.ci_high - quick.ci_low, exact.ci_high - exact.ci_low, rtol=0.02)

@@ -1,4 +1,4 @@
-"""The export is fresh, imports point down, and importing is cheap."""
+"""The export is fresh, imports point down and never in a circle, and importing is cheap."""
 
 import ast
 import json
@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 LAYERS = [
@@ -67,12 +68,47 @@ def test_imports_point_down(root):
             continue
         for parts in imports(path, source):
             if parts[0] == "vlmcap" and len(parts) > 1 and (other := parts[1]) != own:
-                sideways = LAYER[other] == LAYER[own] and (LAYER[own] == 0 or other == "stats")
+                sideways = LAYER[other] == LAYER[own] and (LAYER[own] == 0 or other in ("stats", "figures"))
                 assert LAYER[other] < LAYER[own] or sideways, f"{path} imports {other}"
                 checked += 1
             if own == "stats":
                 assert not {"matplotlib", "pathlib", "os", "files", "settings"} & set(parts[:2]), path
     assert checked > 50
+
+
+def import_graph(root):
+    """For each module, those that it imports anywhere: inside functions and for type checkers too."""
+    sources = {".".join(path.with_suffix("").parts): (path, source) for path, source in modules(root).items()}
+    return {
+        module: {
+            found
+            for parts in imports(path, source)
+            for found in {".".join(parts), ".".join(parts[:-1])} & sources.keys()
+        }
+        | (
+            {"vlmcap.__init__"}
+            if re.search(r"(?m)^\s*(import vlmcap$|from (vlmcap|\.+) import)", source)
+            else set()
+        )
+        for module, (path, source) in sources.items()
+    }
+
+
+def test_there_is_no_import_circle(root):
+    graph = import_graph(root)
+    assert len(list(TopologicalSorter(graph).static_order())) == len(graph)
+    assert "vlmcap.arena.report" in graph["vlmcap.arena.ranking"]  # an import inside a method
+
+
+def test_analysis_and_reports_never_reach_a_model_or_a_page(root):
+    graph, reach = import_graph(root), {}
+    for module in TopologicalSorter(graph).static_order():
+        reach[module] = graph[module].union(*(reach[other] for other in graph[module]))
+    analyses = {"arena": "ranking", "scaling": "curve", "comparebench": "scores", "judges": "audit"}
+    for study, analysis in analyses.items():
+        for room, collects in [(analysis, False), ("report", False), ("collect", True)]:
+            packages = {other.split(".")[1] for other in reach[f"vlmcap.{study}.{room}"]}
+            assert bool(packages & {"inference", "labeling"}) == collects, f"{study}.{room}"
 
 
 def loaded_by(code):

@@ -11,10 +11,8 @@ from distributed import LocalCluster
 from scipy.optimize import curve_fit
 
 import vlmcap
-from vlmcap.scaling.region_store import RegionStore
-from vlmcap.scaling.rendered import rendered_dataset
-from vlmcap.scaling.splits import read_splits
-from vlmcap.stats.saturation import Curve, plausible_curves
+from vlmcap.scaling.data import RegionStore, read_splits, rendered_dataset
+from vlmcap.stats.curves import Curve, plausible_curves
 
 SIZES = np.repeat([30.0, 300, 750, 1500, 3000], [10, 10, 10, 5, 1])
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/lib/main.ipynb #d60d6aa0
+# %% ../nbs/lib/main.ipynb #38360187
 import sys
 
 from .cli.app import main

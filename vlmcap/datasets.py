@@ -5,17 +5,17 @@
 # %% auto #0
 __all__ = ['PINS', 'Pin', 'dataset_path', 'lacking', 'fetch', 'dataset_name', 'locate']
 
-# %% ../nbs/lib/datasets.ipynb #063b83f9
+# %% ../nbs/lib/datasets.ipynb #96366285
 import logging
 import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from .errors import VlmcapError
-from .files.hashing import file_hash
+from .files.text import file_hash
 from .settings import cache_folder, load_settings
 
-# %% ../nbs/lib/datasets.ipynb #2944ff32
+# %% ../nbs/lib/datasets.ipynb #c4efbf76
 @dataclass(frozen=True)
 class Pin:
     """One file at one commit of a GitHub repository."""
@@ -49,7 +49,7 @@ PINS = {
     ),
 }
 
-# %% ../nbs/lib/datasets.ipynb #89ccfa26
+# %% ../nbs/lib/datasets.ipynb #1c51ee19
 def dataset_path(name: str) -> Path:
     """Where the data set file `name` is, or will be once it is fetched."""
     folder = os.environ.get("VLMCAP_DATASETS")

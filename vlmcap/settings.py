@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['DEFAULTS', 'package_folder', 'bundled', 'cache_folder', 'Settings', 'load_settings', 'work_folder']
 
-# %% ../nbs/lib/settings.ipynb #627e8bf0
+# %% ../nbs/lib/settings.ipynb #44d590b4
 import configparser
 import os
 from dataclasses import dataclass
+from importlib.resources import files
 from pathlib import Path
 
 import platformdirs
@@ -16,7 +17,7 @@ import platformdirs
 from .errors import VlmcapError, check_choice
 from .files.text import read_text
 
-# %% ../nbs/lib/settings.ipynb #cdc190af
+# %% ../nbs/lib/settings.ipynb #1c13bdbc
 DEFAULTS = {
     "profile": "default",
     "profiles": "params",
@@ -29,9 +30,7 @@ DEFAULTS = {
 
 def package_folder() -> Path:
     """The folder that vlmcap is imported from."""
-    import vlmcap
-
-    return Path(vlmcap.__file__).parent
+    return Path(str(files("vlmcap")))
 
 
 def bundled(relative: str) -> Path:

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['FORMATS', 'grounding_prompt', 'parse_grounding']
 
-# %% ../../nbs/lib/detection/grounding.ipynb #b31032e4
+# %% ../../nbs/lib/detection/grounding.ipynb #a6718097
 import json
 import math
 import re
 from collections.abc import Sequence
 from typing import Any
 
-from .evidence import Found
+from .detector import Found
 from ..errors import VlmcapError, check_choice, quoted
 
 FORMATS = ("wevisone", "qwen2.5-vl", "qwen3-vl", "molmo", "gemini")
@@ -37,7 +37,7 @@ def grounding_prompt(phrases: Sequence[str], form: str, *, points: bool, referri
     scale = "" if form == "qwen2.5-vl" else ", with coordinates from 0 to 1000"
     return f"{ask} Reply with a JSON list of {shape}, one for each{scale}, or [] if there are none."
 
-# %% ../../nbs/lib/detection/grounding.ipynb #a7d49202
+# %% ../../nbs/lib/detection/grounding.ipynb #e48a899f
 _Raw = list[tuple[str, list[Any]]]
 
 
@@ -85,7 +85,7 @@ def _json(text: str, keys: tuple[str, str]) -> _Raw:
         raise ValueError(f"an entry has neither {keys[0]} nor {keys[1]}")
     return [(str(entry.get("label", "")), entry.get(keys[0], entry.get(keys[1]))) for entry in entries]
 
-# %% ../../nbs/lib/detection/grounding.ipynb #8bcb66fd
+# %% ../../nbs/lib/detection/grounding.ipynb #c11c1464
 def _qwen_size(width: int, height: int) -> tuple[int, int]:
     sides, area, fewest, most = (width, height), width * height, 4 * 28**2, 16384 * 28**2
     patches = [round(side / 28) for side in sides]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_lines', 'words_of', 'missing_words']
 
-# %% ../../nbs/lib/detection/ocr.ipynb #9f75f7d0
+# %% ../../nbs/lib/detection/ocr.ipynb #1ef4c849
 import re
 import unicodedata
 from collections import Counter
@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from .evidence import Found
+from .detector import Found
 from ..errors import require
 
 # %% ../../nbs/lib/detection/ocr.ipynb #2c1fb4c1
@@ -37,7 +37,7 @@ def read_lines(image: Image.Image) -> list[Found]:
         for text, box, score in zip(result.txts, corners, result.scores, strict=True)
     ]
 
-# %% ../../nbs/lib/detection/ocr.ipynb #4abcf1cd
+# %% ../../nbs/lib/detection/ocr.ipynb #4e63632c
 def words_of(text: str) -> list[str]:
     """Lower-case words. Each Chinese or Japanese character is one."""
     text = re.sub("['’]", "", unicodedata.normalize("NFKC", text).casefold())

@@ -5,49 +5,47 @@
 # %% auto #0
 __all__ = ['TransformersBackend', 'encode_images_once']
 
-# %% ../../nbs/lib/inference/local.ipynb #04e679cc
+# %% ../../nbs/lib/inference/local.ipynb #fc9efa92
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 from ..errors import VlmcapError, require, warn
-from .backend import Answer, Backend, Question
-from .options import Options
-from ..runtime.device import out_of_memory, pick_device, pick_dtype, quiet_transformers
-from ..runtime.hub import loading, model_revision, pinned
+from .backend import Answer, Backend, Options, Question
+from ..runtime import Pretrained, out_of_memory, pick_device, pick_dtype
 
 _TILING_SWITCHES = ("do_image_splitting", "crop_to_patches", "do_pan_and_scan")
 
-# %% ../../nbs/lib/inference/local.ipynb #f48d69d0
+# %% ../../nbs/lib/inference/local.ipynb #6de0faca
 class TransformersBackend(Backend):
     """A model from the Hugging Face hub or a folder."""
 
     def __init__(self, name: str, options: Options) -> None:
         super().__init__(name, options)
         self.batch_size = options.batch_size
-        self._revision: str | None = None
+
         self._reuse_images = True
 
+    @cached_property
+    def source(self) -> Pretrained:
+        return Pretrained(self.name, self.options.revision)
+
     def revision(self) -> str:
-        self._revision = self._revision or model_revision(self.name, self.options.revision)
-        return self._revision
+        return self.source.revision
 
     def settings(self) -> dict[str, Any]:
         tiling = "model default" if self.options.tiling is None else self.options.tiling
         return super().settings() | {"tiling": tiling, "dtype": self.options.dtype}
 
     def load(self) -> None:
-        transformers, options = quiet_transformers(), self.options
-        device = pick_device(options.device)
-        self.dtype = pick_dtype(device, options.dtype)
-        source = pinned(self.name, self.revision()) | {"trust_remote_code": options.trust_remote_code}
-        with loading(self.name):
-            # "auto" spreads a model that is too large for one GPU over all of them.
-            placement = "auto" if device == "cuda" else device
-            self.model = transformers.AutoModelForImageTextToText.from_pretrained(
-                **source, dtype=self.dtype, device_map=placement
-            )
-            self.processor = transformers.AutoProcessor.from_pretrained(**source)
+        device, trust = pick_device(self.options.device), self.options.trust_remote_code
+        self.dtype = pick_dtype(device, self.options.dtype)
+        placement = "auto" if device == "cuda" else device  # spreads a model that is too large for one GPU
+        self.model = self.source.load(
+            "AutoModelForImageTextToText", dtype=self.dtype, device_map=placement, trust_remote_code=trust
+        )
+        self.processor = self.source.load("AutoProcessor", trust_remote_code=trust)
         if not getattr(self.processor, "chat_template", None):
             raise VlmcapError(
                 f"{self.name} has no chat template, so it can't be prompted. Wrap it in a function."
@@ -157,7 +155,7 @@ class TransformersBackend(Backend):
             torch.cuda.empty_cache()
         return answers
 
-# %% ../../nbs/lib/inference/local.ipynb #e5798279
+# %% ../../nbs/lib/inference/local.ipynb #08e4a03d
 def encode_images_once(model: Any, questions: Sequence[Question], prepare: Any) -> Any:
     """The vision encoder's output for `questions`, computed once for each distinct image."""
     from inspect import signature

@@ -5,26 +5,24 @@
 # %% auto #0
 __all__ = ['PLAN_FORMAT', 'Design', 'Plan', 'freeze', 'read_plan', 'save_plan']
 
-# %% ../../nbs/lib/judges/plan.ipynb #62768222
+# %% ../../nbs/lib/judges/plan.ipynb #5de53be0
 import json
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
-from ..errors import VlmcapError, check_choice, listing, warn
-from ..files.atomic import write_file
+from ..errors import VlmcapError, check_choice, check_version, listed, listing, validated, warn
 from ..files.captions import match_images
-from ..files.documents import parse_json
-from ..files.grids import header_key
-from ..files.hashing import file_hash, value_hash
-from ..files.text import read_text
+from ..files.tables import header_key
+from ..files.text import PathLike, as_path, file_hash, read_json, value_hash, write_file
 
+# %% ../../nbs/lib/judges/plan.ipynb #228ad382
 PLAN_FORMAT = 1
 
-# %% ../../nbs/lib/judges/plan.ipynb #2493c56b
+
 class Design(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -41,14 +39,9 @@ class Design(BaseModel):
 
     def changed(self, **values: Any) -> "Design":
         """This design with the values that are given."""
-        try:
-            return Design.model_validate(
-                self.model_dump() | {k: v for k, v in values.items() if v not in (None, [], ())}
-            )
-        except ValidationError as error:
-            raise VlmcapError(
-                f"Bad value for {error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}."
-            ) from None
+        given = {key: value for key, value in values.items() if value not in (None, [], ())}
+        lists = {key: listed(given[key]) for key in ("a", "by", "tuning") if key in given}
+        return validated(Design, self.model_dump() | given | lists, "setting")
 
 
 class Plan(BaseModel):
@@ -102,21 +95,16 @@ def freeze(
     )
     return plan.model_copy(update={"hash": plan.content_hash})
 
-# %% ../../nbs/lib/judges/plan.ipynb #d8580a67
-def read_plan(path: Path) -> Plan:
-    """The plan in `path`. One that was edited still opens, with a warning."""
-    values = [value for _, value in parse_json(read_text(path), str(path))]
-    if not (
-        len(values) == 1 and isinstance(values[0], dict) and isinstance(values[0].get("format_version"), int)
-    ):
+# %% ../../nbs/lib/judges/plan.ipynb #4e148274
+def read_plan(source: PathLike | Plan) -> Plan:
+    """The plan in a file. One that was edited still opens, with a warning."""
+    if isinstance(source, Plan):
+        return source
+    content = read_json(path := as_path(source))
+    if not (isinstance(content, dict) and isinstance(content.get("format_version"), int)):
         raise VlmcapError(f"{path} is not a plan. Make one with vlmcap judge plan.")
-    if values[0]["format_version"] > PLAN_FORMAT:
-        raise VlmcapError(f"{path} was written by a newer vlmcap. Upgrade vlmcap.")
-    try:
-        plan = Plan.model_validate(values[0])
-    except ValidationError as error:
-        where = ".".join(map(str, error.errors()[0]["loc"]))
-        raise VlmcapError(f"{path} is not a whole plan ({where}: {error.errors()[0]['msg']}).") from None
+    check_version(path, content["format_version"], PLAN_FORMAT)
+    plan = validated(Plan, content, "key", f"{path} is not a whole plan. ")
     if plan.hash != plan.content_hash:
         warn(f"{path} was edited after it was frozen, so results under it are exploratory.")
     return plan

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Fact', 'scene_facts', 'spice_lite']
 
-# %% ../../nbs/lib/metrics/spice_lite.ipynb #3b8c3a35
+# %% ../../nbs/lib/metrics/spice_lite.ipynb #3d90152b
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import chain
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import VlmcapError, require
-from ..stats.bradley_terry import Floats
+from ..stats.estimates import Floats
 
 Fact = tuple[str, ...]
 _NOUNS = ("NOUN", "PROPN")

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['Rewrite', 'tokenize']
 
-# %% ../../nbs/lib/metrics/tokenizer.ipynb #b8b1d2f9
+# %% ../../nbs/lib/metrics/tokenizer.ipynb #ccd5a464
 import re
 from collections.abc import Callable
 from functools import cache, lru_cache
 
 Rewrite = Callable[[str], str]
 
-# %% ../../nbs/lib/metrics/tokenizer.ipynb #4b261a36
+# %% ../../nbs/lib/metrics/tokenizer.ipynb #df22b660
 def _any_of(words: str) -> str:
     return "|".join(sorted(words.split(), key=len, reverse=True))
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['METHODS', 'correlation']
 
-# %% ../../nbs/lib/stats/correlation.ipynb #d00e84b2
+# %% ../../nbs/lib/stats/correlation.ipynb #d46e9705
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from .bradley_terry import Floats, Ints
-from .pooled import Estimate
+from .estimates import Estimate, Floats, Ints
 
 METHODS: dict[str, Callable[[Floats, Floats], Any]] = {
     "pearson": stats.pearsonr,
@@ -23,7 +22,7 @@ METHODS: dict[str, Callable[[Floats, Floats], Any]] = {
     "kendall_c": partial(stats.kendalltau, variant="c"),  # for ratings on a short scale
 }
 
-# %% ../../nbs/lib/stats/correlation.ipynb #c11f4d6b
+# %% ../../nbs/lib/stats/correlation.ipynb #bf8f93ff
 def _varies(x: Floats, y: Floats) -> bool:
     return len(x) > 2 and bool(np.ptp(x) > 0 and np.ptp(y) > 0)
 
