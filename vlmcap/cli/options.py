@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['REQUIRED', 'names', 'pairs', 'file', 'folder', 'column', 'FORMAT', 'IMAGES', 'REPORT', 'DRY_RUN', 'MODELS',
-           'records_file', 'store_file', 'showing', 'PAGE', 'ASKING', 'Flag', 'takes', 'argument', 'Format', 'show',
+           'records_file', 'store_file', 'showing', 'PAGE', 'ASKING', 'Format', 'Flag', 'takes', 'argument', 'show',
            'note', 'show_costs', 'show_run', 'serve']
 
 # %% ../../nbs/lib/cli/options.ipynb #5e270d7d
@@ -26,7 +26,13 @@ if TYPE_CHECKING:
 
     from vlmcap.labeling.server import Page
 
-# %% ../../nbs/lib/cli/options.ipynb #f5578b69
+# %% ../../nbs/lib/cli/options.ipynb #68dc7240
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+
+
 @dataclass(frozen=True)
 class Flag:
     """`name` is for a flag that is not spelt as its argument is, and `read` turns what was typed into the argument."""
@@ -90,13 +96,7 @@ def argument(name: str, help: str, kind: Any = Path, default: Any = REQUIRED) ->
     """What a command takes by position."""
     return Flag(kind, help, name, default=default, positional=True)
 
-# %% ../../nbs/lib/cli/options.ipynb #acf22613
-class Format(StrEnum):
-    table = "table"
-    csv = "csv"
-    json = "json"
-
-
+# %% ../../nbs/lib/cli/options.ipynb #753dbdcd
 FORMAT = Flag(Format, "How to print the result.", name="--format", default=Format.table)
 IMAGES = folder("The images. Default: the table's folder.")
 REPORT = folder("Write a report there.")

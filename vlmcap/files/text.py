@@ -7,7 +7,7 @@ __all__ = ['MAX_FILE_BYTES', 'PathLike', 'MAX_YAML_DEPTH', 'MAX_YAML_VALUES', 'a
            'decode', 'read_text', 'is_json', 'parse_json', 'read_json', 'read_yaml', 'replacing', 'write_file',
            'value_hash', 'file_hash']
 
-# %% ../../nbs/lib/files/text.ipynb #37981658
+# %% ../../nbs/lib/files/text.ipynb #7ccab3c4
 import hashlib
 import json
 import math
@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import Any, TypeGuard
 
 import yaml
-from charset_normalizer import CharsetMatch, from_bytes
+from charset_normalizer import from_bytes
 
 from ..errors import VlmcapError, listing, repeated, warn
 
@@ -60,18 +60,14 @@ def read_bytes(path: Path) -> bytes:
     except OSError as error:
         raise VlmcapError(f"Could not read {path}: {error.strerror}.") from error
 
-# %% ../../nbs/lib/files/text.ipynb #43615f11
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-
-
+# %% ../../nbs/lib/files/text.ipynb #7c8ab707
 def decode(data: bytes, name: str) -> str:
     """`data` as text with `\\n` line ends and composed accents. `name` is what messages call the file."""
 
-    def merit(match: CharsetMatch) -> tuple[int, bool]:
-        return len(str(match).encode("ascii", "ignore").replace(b"\0", b"")), match.encoding != "cp1252"
-
-    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-    match = max(matches, key=merit, default=None)
+    wide = b"\0" in data.rstrip(b"\0")
+    encodings = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"] if wide else ["utf_8", "cp1252"]
+    matches = from_bytes(data, cp_isolation=encodings, threshold=math.inf, preemptive_behaviour=False)
+    match = max(matches, key=lambda one: (str(one).count("\n"), one.encoding != "cp1252"), default=None)
     # Joined files leave byte-order marks inside, and DOS tools an end-of-file mark.
     text = str(match).replace("\ufeff", "").rstrip("\x1a\0")
     guessed = match is not None and match.encoding == "cp1252" and not text.isascii()
