@@ -99,7 +99,7 @@ def parse_model(text: str, shared: Mapping[str, Any]) -> tuple[str, str, Options
     label = ",".join([head, *(f"{key}={own[key]}" for key in _IN_LABEL if key in own)])
     return prefix.lower(), name, make_options({**shared, "name": label, **own})
 
-# %% ../../nbs/lib/inference/backend.ipynb #138157fd
+# %% ../../nbs/lib/inference/backend.ipynb #94c69663
 Status = Literal["ok", "refused", "truncated", "error"]
 
 
@@ -148,6 +148,14 @@ class Backend(ABC):
     def settings(self) -> dict[str, Any]:
         """Everything besides the model, the image and the prompt that shapes a reply."""
         return self.options.model_dump(include={"max_tokens", "temperature", "max_side", "rotate"})
+
+    def earlier_settings(self) -> list[dict[str, Any]]:
+        """The settings under which earlier releases kept such replies, so that none is paid for again."""
+        return []
+
+    def still_good(self, reply: "Reply") -> bool:
+        """Whether a cached reply may be used. One that a fault of an earlier release spoilt may not."""
+        return True
 
     def check(self) -> None:
         """Raise `VlmcapError` if it is already clear that no call can work."""
