@@ -4,6 +4,7 @@ import gzip
 import json
 import warnings
 
+import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 from vlmcap import VlmcapError, VlmcapWarning
 from vlmcap.files import records, text
 from vlmcap.files.captions import match_images
-from vlmcap.files.tables import BadNumber, parse_numbers, read_results, read_table
+from vlmcap.files.tables import BadNumber, Role, cell_value, parse_numbers, read_results, read_table
 
 ROWS = [["None", "0001", "0.5"], ["NA", "Hrúz, M.", "1250"]]
 CLEAN = 'model,image,score\nNone,0001,0.5\nNA,"Hrúz, M.",1250\n'
@@ -188,3 +189,92 @@ def test_accents_spaces_case_and_fences(tmp_path):
     (tmp_path / "t.json").write_text('// exported\n[{"a": 1}]')
     with pytest.raises(VlmcapError, match="line 1: not valid JSON"):
         read_table(tmp_path / "t.json")
+
+
+ROLES = {
+    "image": Role(["image", "image_id", "file_name"], ["id"], key=True),
+    "text": Role(["caption", "prediction"]),
+    "references": Role(["references"], ["caption"]),
+}
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        json.dumps(["it's a cat", 'a "dog", [sic]']),
+        str(["it's a cat", 'a "dog", [sic]']),
+        str(("it's a cat", 'a "dog", [sic]')),
+        str(np.array(["it's a cat", 'a "dog", [sic]'])),
+        str(list(np.array(["it's a cat", 'a "dog", [sic]']))),
+        np.array(["it's a cat", 'a "dog", [sic]']),
+    ],
+)
+def test_a_list_in_a_cell_is_a_list(cell):
+    assert cell_value(cell) == ["it's a cat", 'a "dog", [sic]']
+
+
+@pytest.mark.parametrize(
+    "cell", ["[a cat]", "(1)", "('a cat')", "{1, 2}", "[" * 5000 + "]" * 5000, "[[1]", ""]
+)
+def test_other_brackets_are_text(cell):
+    assert cell_value(cell) == cell
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "csv", "parquet"])
+def test_a_dotted_path_reaches_into_objects_and_cells(tmp_path, suffix):
+    frame = pd.DataFrame({"data": [{"Pair": ["0001", "b"], "refs": [{"raw": "x"}, {"raw": "y"}]}] * 2})
+    path = tmp_path / f"nested.{suffix}"
+    options = {"orient": "records", "lines": True} if suffix == "jsonl" else {}
+    getattr(frame, f"to_{suffix.removesuffix('l')}")(path, **options)
+    columns = {"image": "data.pair.0", "text": "data.pair.-1", "references": "data.refs.raw"}
+    table = read_table(path, roles=ROLES, columns=columns)
+    assert table.frame[list(table.roles.values())].iloc[1].tolist() == ["0001", "b", ["x", "y"]]
+    with pytest.raises(VlmcapError, match=r"no column 'data\.pair\.2'"):
+        read_table(path, roles=ROLES, columns={"image": "data.pair.2"})
+
+
+def test_only_candidates_that_differ_are_an_error():
+    rows = {"image_id": [1, 1, 2], "file_name": ["a", "a", "b"], "id": [7, 8, 9], "caption": ["x", "y", "z"]}
+    assert read_table(rows, roles=ROLES).roles == {"image": "image_id", "text": "caption"}
+    assert read_table(rows | {"prediction": rows["caption"]}, roles=ROLES).roles["text"] == "caption"
+    with pytest.raises(VlmcapError, match="'image_id' and 'file_name' could be the image"):
+        read_table(rows | {"file_name": ["a", "b", "b"]}, roles=ROLES)
+    rows["prediction"] = ["p", "q", "r"]
+    with pytest.raises(VlmcapError, match="'caption' and 'prediction' could be the text"):
+        read_table(rows, roles=ROLES)
+    for columns in ({"text": "prediction"}, {"references": "caption"}):
+        found = read_table(rows, roles=ROLES, columns=columns).roles
+        assert (found["text"], found["references"]) == ("prediction", "caption")
+    assert "text" not in read_table(rows, roles=ROLES, columns={"text": "none"}).roles
+    with pytest.raises(VlmcapError, match=r"Unknown column role 'txt'\. Did you mean 'text'"):
+        read_table(rows, roles=ROLES, columns={"txt": "caption"})
+
+
+def test_a_file_is_described_in_one_line_without_its_folder(tmp_path, capsys):
+    (tmp_path / "a.csv").write_text("Image,Caption\n1,x\n2,\n3,z\n")
+    table = read_table(tmp_path / "a.csv", roles=ROLES)
+    table.where([True, False, True], "empty").say()
+    read_table(table.frame, roles=ROLES).say()
+    assert capsys.readouterr().err == "Read 2 rows of a.csv: image=Image, text=Caption. Left out: 1 empty.\n"
+
+
+@pytest.mark.parametrize("rows", [40, 100_000])
+def test_unused_columns_are_known_by_their_content(rows):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "image": rng.integers(1, 5, rows),
+            "a": rng.integers(1, 3, rows),
+            "b": rng.random(rows) < 0.2,
+            "c": [f"q{n // 4}" for n in rng.permutation(rows)],
+            "d": [f"A cat on mat {n}" for n in range(rows)],
+            "serial": range(rows),
+            "seconds": rng.random(rows).round(1),
+            "prompt": "Describe the picture in a sentence.",
+            "one": 1,
+        }
+    )
+    table = read_table(frame, roles=ROLES)
+    assert [table.unused(kind) for kind in ("count", "flag", "cluster", "caption")] == [[c] for c in "abcd"]
+    with pytest.warns(VlmcapWarning, match="'b' could be a flag, but went unused.*--column tie=b"):
+        table.warn_unused("flag", "tie")

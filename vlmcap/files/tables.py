@@ -4,18 +4,23 @@
 
 # %% auto #0
 __all__ = ['Grid', 'TableLike', 'header_key', 'delimited_grid', 'cell_text', 'workbook_grid', 'grid_frame', 'BadNumber',
-           'decimal_mark', 'parse_numbers', 'Labels', 'Table', 'value_table', 'packing', 'read_table', 'read_results']
+           'decimal_mark', 'parse_numbers', 'cell_value', 'Labels', 'Role', 'Table', 'with_roles', 'value_table',
+           'packing', 'read_table', 'read_results']
 
 # %% ../../nbs/lib/files/tables.ipynb #bd3e993d
+import ast
 import csv
 import gzip
 import io
+import json
 import re
+import sys
 import warnings
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -26,7 +31,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..errors import VlmcapError, check_version, counted, listing, quoted, suggest, warn
+from ..errors import VlmcapError, check_choice, check_version, counted, listing, quoted, suggest, warn
 from vlmcap.files.text import (
     MAX_FILE_BYTES,
     PathLike,
@@ -228,6 +233,44 @@ def parse_numbers(texts: Sequence[str], *, whole: bool = False, usual: str | Non
                 raise BadNumber(position, f"could be {either}. Write it without a thousands mark")
     return [reading[max(marks)] for reading in readings]
 
+# %% ../../nbs/lib/files/tables.ipynb #b5cf3bdd
+_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d[\d.e+-]*+""")
+_FLAT_LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM.pattern})[\s,]*+)++\]")
+_NUMPY_SCALAR = re.compile(rf"np\.\w+\(({_ITEM.pattern})\)")
+
+
+def cell_value(cell: Any) -> Any:
+    """The list or object that `cell` holds, or else `cell` itself."""
+    if isinstance(cell, np.ndarray | tuple):
+        return list(cell)
+    if isinstance(cell, str) and (text := cell.strip())[:1] + text[-1:] in ("[]", "{}", "()"):
+        with suppress(ValueError, RecursionError):
+            return json.loads(text, strict=False)
+        text = _NUMPY_SCALAR.sub(r"\1", text)
+        if _FLAT_LIST.fullmatch(text):
+            text = f"[{','.join(_ITEM.findall(text))}]"
+        with (
+            suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError),
+            warnings.catch_warnings(action="ignore"),  # about backslashes
+        ):
+            if isinstance(value := ast.literal_eval(text), list | tuple | dict):
+                return cell_value(value)
+    return cell
+
+
+def _reach(cell: Any, path: Sequence[str]) -> list[Any]:
+    """The values at `path` inside `cell`. A number picks one of a list, and a name goes into each."""
+    value = cell_value(cell)
+    if isinstance(value, list):
+        if path and re.fullmatch(r"-?\d{1,9}", path[0]):
+            return _reach(value[int(path[0])], path[1:]) if -len(value) <= int(path[0]) < len(value) else []
+        return [found for item in value for found in _reach(item, path)]
+    if not path:
+        return [] if value is None or value != value else [cell]
+    keys = {header_key(key): key for key in value} if isinstance(value, Mapping) else {}
+    key = path[0] if keys and path[0] in value else keys.get(header_key(path[0]))
+    return [] if key is None else _reach(value[key], path[1:])
+
 # %% ../../nbs/lib/files/tables.ipynb #575d68f5
 TableLike = PathLike | pd.DataFrame | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
@@ -246,6 +289,38 @@ class Labels:
     def tolist(self) -> list[str]:
         return [self.names[code] for code in self.codes.tolist()]
 
+# %% ../../nbs/lib/files/tables.ipynb #6c150be2
+@dataclass(frozen=True)
+class Role:
+    """A role's usual column `names`, and the vaguer ones to `fall_back` on, in order, when none is there."""
+
+    names: Sequence[str]
+    fall_back: Sequence[str] = ()
+    key: bool = False
+
+# %% ../../nbs/lib/files/tables.ipynb #63cc73ce
+_FLAGS = {"true", "false", "yes", "no", "y", "n", "t", "f", "1", "0", "1.0", "0.0", ""}
+
+
+def _looks(cells: list[str], rows: int) -> set[str]:
+    """What a column of `rows` cells may be, going by some of them: count, flag, cluster or caption."""
+    distinct = {cell.lower() for cell in cells}
+    if distinct <= _FLAGS:
+        return {"flag"} if len(distinct) > 1 else set()
+    numbers = [float(cell) for cell in cells if re.fullmatch(r"-?\d*\.?\d+", cell)]
+    measured = any(number % 1 for number in numbers)
+    whole = len(numbers) == len(cells) and not measured and 0 <= min(numbers) <= max(numbers) < 1e7
+    serial = len(distinct) == len(cells) > 3 and (len(cells) > 20 or np.ptp(numbers or [0]) == len(cells) - 1)
+    prose = sum(len(re.findall(r"[a-z]+\s|[^\W\d_a-z]{4}", cell[:200])) > 1 for cell in distinct)
+    looks = {
+        "count": whole and not serial,
+        "cluster": not measured
+        and len(distinct) > 2
+        and 1 - len(distinct) / len(cells) > len(cells) / rows / 10,
+        "caption": prose > len(distinct) / 2 and len(distinct) > max(min(1, rows - 1), len(cells) / 20),
+    }
+    return {kind for kind, fits in looks.items() if fits}
+
 # %% ../../nbs/lib/files/tables.ipynb #0ba98f45
 @dataclass(frozen=True)
 class Table:
@@ -254,6 +329,9 @@ class Table:
     frame: pd.DataFrame
     name: str = "the table"
     unit: str = "row"
+    roles: Mapping[str, str] = field(default_factory=dict)  # the column of each role that has one
+    file: str = ""  # the name of the file, if it came from one
+    left_out: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -288,6 +366,43 @@ class Table:
             raise VlmcapError(f"{self.name} has no column {quoted(names[0])}. {others}")
         return column
 
+    def column(self, role: str) -> str:
+        """The column of a `role` that must have one."""
+        if role not in self.roles:
+            raise VlmcapError(
+                f"{self.name} has no column {quoted(role)}. It has {listing(self.frame.columns, 16)}. "
+                f"Name the right one with --column {role}=NAME."
+            )
+        return self.roles[role]
+
+    def sample(self, column: str) -> list[str]:
+        """Up to 2,000 of a column's cells as text, always from the same rows."""
+        rows = np.union1d(np.arange(min(len(self), 1000)), np.arange(0, len(self), len(self) // 1000 + 1))
+        cells = self.frame.iloc[rows, self.frame.columns.tolist().index(column)].tolist()
+        return [(str(cell) if isinstance(cell, np.ndarray) else cell_text(cell)).strip() for cell in cells]
+
+    def unused(self, kind: str, *, ignore: Collection[str] = ()) -> list[str]:
+        """The columns without a role that look like a `kind`: count, flag, cluster or caption."""
+        used = {header_key(name) for name in (*self.roles.values(), *ignore)}
+        used |= {name.partition(".")[0] for name in used}
+        rest = [same[0] for key, same in self._columns.items() if key not in used]
+        return [column for column in rest if kind in _looks(self.sample(column), len(self))]
+
+    def warn_unused(self, kind: str, role: str, *, ignore: Collection[str] = ()) -> None:
+        """Name the `unused` columns of a `kind`, which could have been meant for `role`."""
+        if found := self.unused(kind, ignore=ignore):
+            warn(
+                f"{self.name}: {listing(found)} could be a {kind}, but went unused. "
+                f"If it is one, pass --column {role}={found[0]}."
+            )
+
+    def say(self) -> None:
+        """Tell on standard error how a file was read. A command does so once, when it has chosen its rows."""
+        if self.file:
+            taken = ", ".join(f"{role}={column}" for role, column in self.roles.items())
+            dropped = f" Left out: {', '.join(self.left_out)}." if self.left_out else ""
+            print(f"Read {counted(len(self), 'row')} of {self.file}: {taken}.{dropped}", file=sys.stderr)
+
     def error(self, position: int, problem: str) -> VlmcapError:
         """An error about the row at `position`."""
         return VlmcapError(f"{self.name}, {self.unit} {self.frame.index[position]}: {problem}")
@@ -298,9 +413,11 @@ class Table:
             value = next(islice(values, rows[0], None), None)
             raise self.error(rows[0], problem if value is None else problem.replace("{}", quoted(value), 1))
 
-    def where(self, keep: Iterable[Any]) -> "Table":
-        """The rows to `keep`, which still know their lines."""
-        return replace(self, frame=self.frame[np.asarray(keep)])
+    def where(self, keep: Iterable[Any], why: str = "not chosen") -> "Table":
+        """The rows to `keep`, which still know their lines. `why` describes the others, for `say`."""
+        frame = self.frame[np.asarray(keep)]
+        dropped = [f"{len(self) - len(frame):,} {why}"] if len(frame) < len(self) else []
+        return replace(self, frame=frame, left_out=(*self.left_out, *dropped))
 
     def check_version(self, known: int) -> None:
         """Refuse records that a newer vlmcap wrote."""
@@ -381,6 +498,64 @@ def _factorize(series: "pd.Series[Any]") -> tuple[NDArray[np.integer], list[Any]
     if len(codes) and codes.min() < 0:  # missing values
         return np.where(codes < 0, len(values), codes), [*values, ""]
     return codes, values
+
+# %% ../../nbs/lib/files/tables.ipynb #9e3e1861
+def _located(table: Table, name: str) -> "pd.Series[Any] | None":
+    """The column or dotted path called `name`, if any row has it."""
+    parts = name.split(".")
+    for end in range(len(parts), 0, -1):  # a column's own name may hold dots
+        if (column := table.find(".".join(parts[:end]))) is not None:
+            series, path = table.frame[column], parts[end:]
+            if not path and not any(isinstance(cell_value(cell), list) for cell in series.head(20)):
+                return series
+            found = [_reach(cell, path) for cell in series.tolist()]
+            if (most := max(map(len, found), default=0)) > 1 and not path:
+                return series
+            if most or not path:
+                cells = found if most > 1 else [values[0] if values else None for values in found]
+                return pd.Series(cells, series.index, dtype=object, name=name if path else column)
+    return None
+
+
+def _usual(table: Table, role: str, usual: Role, taken: Collection[Any]) -> "pd.Series[Any] | None":
+    """The column that has one of a role's usual names, and is not `taken`."""
+
+    def present(names: Sequence[str]) -> Iterator["pd.Series[Any]"]:
+        return (one for name in names if (one := _located(table, name)) is not None and one.name not in taken)
+
+    found = {one.name: one for one in present(usual.names)}
+    if len(found) < 2:
+        return next(iter(found.values())) if found else next(present(usual.fall_back), None)
+    samples = {name: Table(one.to_frame("cells")).sample("cells") for name, one in found.items()}
+    first, *others = [name for name in found if any(samples[name])] or found
+    for other in others:
+        pairs = set(zip(samples[first], samples[other], strict=True))
+        if len(pairs) > len(set(samples[first])) if usual.key else samples[first] != samples[other]:
+            raise VlmcapError(
+                f"{table.name}: both {quoted(first)} and {quoted(other)} could be the {role}, and they differ. "
+                f"Say which with --column {role}=NAME."
+            )
+    return found[first]
+
+
+def with_roles(table: Table, roles: Mapping[str, Role], columns: Mapping[str, str] | None = None) -> Table:
+    """`table` with a column for each role that it can fill: those in `columns`, then the rest in order."""
+    columns, found = columns or {}, {}
+    for role, name in columns.items():
+        check_choice("column role", role, roles)
+        if (series := _located(table, str(name))) is not None:
+            found[role] = series
+        elif str(name).lower() not in ("", "none"):
+            table.need(str(name))
+    for role in (role for role in roles if role not in columns):
+        if (series := _usual(table, role, roles[role], [one.name for one in found.values()])) is not None:
+            found[role] = series
+    frame = table.frame.copy(deep=False)
+    for series in found.values():
+        if series.dtype == object:  # it may have come out of lists or objects
+            frame[series.name] = series
+    taken: dict[str, Any] = {role: found[role].name for role in roles if role in found}
+    return replace(table, frame=frame, roles=taken)
 
 # %% ../../nbs/lib/files/tables.ipynb #99fc351a
 def _records_table(records: Sequence[Any], index: Sequence[int], name: str, unit: str) -> Table:
@@ -464,23 +639,32 @@ def _with_named_index(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.reset_index(named) if named else frame
 
 
-def read_table(source: TableLike | Table, *, name: str = "the table", expect: Collection[str] = ()) -> Table:
-    """Read a table that has at least one row.
+def read_table(
+    source: TableLike | Table,
+    *,
+    name: str = "the table",
+    expect: Collection[str] = (),
+    roles: Mapping[str, Role] | None = None,
+    columns: Mapping[str, str] | None = None,
+) -> Table:
+    """Read a table that has at least one row, and find its `roles`, of which `columns` names some.
 
-    `expect` holds column names that help to find the header and the sheet. `name` is what messages
-    call a source that is not a file.
+    The roles' names, and any others to `expect`, help to find the header and the sheet. `name` is what
+    messages call a source that is not a file.
     """
     if isinstance(source, Table):
         table = source
     elif isinstance(source, pd.DataFrame):
         table = Table(_with_named_index(source), name)
     elif is_path(source):
-        table = _file_table(as_path(source), {header_key(column) for column in expect})
+        usual = [one for role in (roles or {}).values() for one in (*role.names, *role.fall_back)]
+        keys = {header_key(one) for one in (*expect, *usual, *(columns or {}).values())}
+        table = replace(_file_table(as_path(source), keys), file=as_path(source).name)
     else:
         table = value_table(source, name)
     if not len(table):
         raise VlmcapError(f"{table.name} has no rows.")
-    return table
+    return with_roles(table, roles, columns) if roles else table
 
 # %% ../../nbs/lib/files/tables.ipynb #90a17bc3
 def read_results(source: TableLike, *, text: Collection[str] = ()) -> pd.DataFrame:
