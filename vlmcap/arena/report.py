@@ -22,14 +22,16 @@ from matplotlib.ticker import LogLocator, MaxNLocator, StrMethodFormatter
 
 from ..errors import VlmcapError, warn
 from vlmcap.figures.charts import (
-    MARKERS,
-    PALETTE,
     axes,
+    chart,
     figure_of,
+    inches,
     interval_chart,
+    look,
     matrix_chart,
     paper_style,
-    plain,
+    short_labels,
+    side_legend,
 )
 from ..figures.reports import render_page
 from ..files.images import ImagesLike, encode_image, image_files, load_image
@@ -39,7 +41,7 @@ from ..files.text import write_file
 from ..stats.bradley_terry import win_probability
 
 # %% ../../nbs/lib/arena/report.ipynb #53969a50
-@paper_style()
+@chart
 def plot_ranking(table: pd.DataFrame, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
     """Each model's strength and interval, with the places that it could hold on the right."""
     bars = "ci_low" in table
@@ -59,7 +61,7 @@ def plot_ranking(table: pd.DataFrame, *, level: float = 0.95, ax: Axes | None = 
     return ax
 
 # %% ../../nbs/lib/arena/report.ipynb #92ecb4a5
-@paper_style()
+@chart
 def plot_win_probability(table: pd.DataFrame, pairs: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """The chance that each model beats each other one. Pairs that really differ are in bold."""
     chances = win_probability(table["strength"]).mask(np.eye(len(table), dtype=bool))
@@ -68,28 +70,33 @@ def plot_win_probability(table: pd.DataFrame, pairs: pd.DataFrame, *, ax: Axes |
     bold[
         table.index.get_indexer(pd.Index(sure["model"])), table.index.get_indexer(pd.Index(sure["opponent"]))
     ] = True
-    chances.index = pd.Index([f"{name} ({k})" for k, name in enumerate(table.index, 1)])
-    chances.columns = pd.RangeIndex(1, len(table) + 1)
     label = "Chance that the row wins"
     ax = matrix_chart(
-        chances, label=label, limits=(0, 1), colours="RdBu", bold=pd.DataFrame(bold | bold.T), ax=ax
+        chances,
+        label=label,
+        limits=(0, 1),
+        colours="RdBu",
+        bold=pd.DataFrame(bold | bold.T),
+        numbered=True,
+        ax=ax,
     )
     ax.set_xlabel("Opponent (bold: the two really differ)")
     return ax
 
 # %% ../../nbs/lib/arena/report.ipynb #dad60acb
-@paper_style()
+@chart
 def plot_trajectory(ranks: pd.DataFrame, *, most: int = 30, ax: Axes | None = None) -> Axes:
     """The rank after each vote of the `most` models that end on top."""
     final = ranks.iloc[-1].sort_values(kind="stable").index[:most]
-    ax = axes(ax, 4.4 + 0.065 * max(len(plain(name)) for name in final), 1.2 + 0.22 * len(final))
+    labels = short_labels(final)
+    ax = axes(ax, 4.4 + inches(labels), 1.2 + 0.22 * len(final))
     n, votes = ranks.shape[1], np.append(ranks.index, ranks.index[-1] + 1)
     colours = colormaps["viridis_r"].resampled(n)
     rows = np.arange(len(final) + 1) - 0.5
     mesh = ax.pcolormesh(votes, rows, ranks[final].T, cmap=colours, vmin=0.5, vmax=n + 0.5, rasterized=True)
     ax.hlines(rows, votes[0], votes[-1], color="white", linewidth=2)
     ax.set(xscale="log", xlabel="Votes so far", xlim=(votes[min(9, len(ranks) // 10)], votes[-1]))
-    ax.set_yticks(range(len(final)), [plain(name) for name in final])
+    ax.set_yticks(range(len(final)), labels)
     ax.invert_yaxis()
     ax.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
@@ -101,26 +108,20 @@ def plot_trajectory(ranks: pd.DataFrame, *, most: int = 30, ax: Axes | None = No
     return ax
 
 # %% ../../nbs/lib/arena/report.ipynb #8b5137b8
-@paper_style()
+@chart
 def plot_cost(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """Strength with its interval against `cost`, the dollars for 1,000 captions."""
-    ax = axes(ax, 6.6, max(3, 0.9 + 0.19 * len(table)))
-    for k, (name, row) in enumerate(table.iterrows()):
-        colour = PALETTE[k % len(PALETTE)]
-        ax.vlines(row["cost"], row["ci_low"], row["ci_high"], color=colour, linewidth=1.2)
-        ax.plot(
-            row["cost"],
-            row["strength"],
-            MARKERS[(k + k // len(PALETTE)) % len(MARKERS)],
-            color=colour,
-            label=plain(name),
-        )
+    labels, dots = short_labels(table.index), []
+    ax = axes(ax, max(6.6, 4.8 + inches(labels)), max(3, 0.9 + 0.19 * len(table)))
+    for k, row in enumerate(table.to_dict("records")):
+        ax.vlines(row["cost"], row["ci_low"], row["ci_high"], color=look(k)["color"], linewidth=1.2)
+        dots += ax.plot(row["cost"], row["strength"], linestyle="", **look(k))
     if table["cost"].max() > 20 * table["cost"].min() > 0:
         ax.set_xscale("log")
     else:
         ax.set_xlim(0, 1.1 * table["cost"].max() or 1)
     ax.set(xlabel="Dollars for 1,000 captions", ylabel="Strength", ylim=(0, None))
-    ax.legend(ax.lines, [plain(name) for name in table.index], loc="upper left", bbox_to_anchor=(1, 1))
+    side_legend(ax, dots, labels)
     return ax
 
 # %% ../../nbs/lib/arena/report.ipynb #622412b6

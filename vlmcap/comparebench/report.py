@@ -15,6 +15,7 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
@@ -24,14 +25,16 @@ from ..errors import counted
 from vlmcap.figures.charts import (
     BLUE,
     GREY,
-    MARKERS,
     ORANGE,
     PALETTE,
     axes,
+    chart,
+    inches,
     interval_chart,
-    paper_style,
+    look,
     plain,
     reference_line,
+    short_labels,
 )
 from ..figures.reports import Results
 from ..files.images import load_image
@@ -63,7 +66,7 @@ def with_intervals(table: pd.DataFrame) -> pd.DataFrame:
     )
 
 # %% ../../nbs/lib/comparebench/report.ipynb #fe566ddd
-@paper_style()
+@chart
 def plot_tasks(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Each model's accuracy on each task, with the chance level dashed where there is one."""
     rows = table.set_index("task")
@@ -82,14 +85,13 @@ def billions(model: str) -> float:
     return float(found[1]) / (1000 if found[2] == "m" else 1) if found and float(found[1]) else float("nan")
 
 
-def _by_size(ax: Axes, rows: pd.DataFrame, unknown: float, **style: Any) -> None:
+def _by_size(ax: Axes, rows: pd.DataFrame, unknown: float, **style: Any) -> Artist:
     reach = [rows["accuracy"] - rows["ci_low"], rows["ci_high"] - rows["accuracy"]]
-    ax.errorbar(
-        rows["billions"].fillna(unknown), rows["accuracy"], reach, linestyle="", elinewidth=1, **style
-    )
+    sizes = rows["billions"].fillna(unknown)
+    return ax.errorbar(sizes, rows["accuracy"], reach, linestyle="", elinewidth=1, **style).lines[0]
 
 
-@paper_style()
+@chart
 def plot_beside_published(table: pd.DataFrame, published: pd.DataFrame) -> Figure:
     """Overall accuracy against size: this run's models, and in another panel the paper's."""
     own = table.query("task == 'overall' and n > 0")
@@ -98,14 +100,12 @@ def plot_beside_published(table: pd.DataFrame, published: pd.DataFrame) -> Figur
         **{name: 100 * own[name] for name in ("accuracy", "ci_low", "ci_high")},
     )
     theirs = published.query("task == 'overall' and access != 'human'")
-    figure, (left, right) = plt.subplots(1, 2, figsize=(6.6, 3.2), sharey=True, sharex=True)
-    for k, model in enumerate(own["model"]):
-        style = {
-            "color": PALETTE[k % len(PALETTE)],
-            "marker": MARKERS[k % len(MARKERS)],
-            "label": plain(model, 30),
-        }
-        _by_size(left, own.iloc[[k]], 2000 * 4 ** (k / len(own)), **style)
+    labels = short_labels(own["model"])
+    columns = min(len(labels), int(6.6 / (0.5 + inches(labels))))
+    height = 3.2 + 0.17 * math.ceil(len(labels) / columns)
+    figure, (left, right) = plt.subplots(1, 2, figsize=(6.6, height), sharey=True, sharex=True)
+    dots = [_by_size(left, own.iloc[[k]], 2000 * 4 ** (k / len(own)), **look(k)) for k in range(len(own))]
+    figure.legend(dots, labels, loc="outside lower left", ncols=columns)
     _by_size(right, theirs.dropna(subset="billions"), 0, color=BLUE, marker="o", label="Open")
     closed = theirs[theirs["billions"].isna()]
     for k in range(len(closed)):
@@ -126,12 +126,12 @@ def plot_beside_published(table: pd.DataFrame, published: pd.DataFrame) -> Figur
         ax.set(title=title, xscale="log", xlim=(0.1, 15000), ylim=(0, 100), xlabel="Parameters (billions)")
         ax.set_xticks([0.1, 1, 10, 100, 4000], ["0.1", "1", "10", "100", "unknown"])
         ax.xaxis.set_minor_locator(NullLocator())
-        ax.legend(loc="upper left")
+    right.legend(loc="upper left")
     left.set_ylabel("Overall accuracy (%), 95% interval")
     return figure
 
 # %% ../../nbs/lib/comparebench/report.ipynb #114afa19
-@paper_style()
+@chart
 def plot_rings(items: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """The make-up of items that have `task`, `item`, `group` and `category`."""
     items = items.drop_duplicates(["task", "item"])
@@ -162,19 +162,21 @@ def plot_rings(items: pd.DataFrame, ax: Axes | None = None) -> Axes:
     return ax
 
 # %% ../../nbs/lib/comparebench/report.ipynb #d6ace11f
-@paper_style()
+@chart
 def plot_failures(replies: pd.DataFrame, items: Sequence[Item]) -> Figure:
     """Each item with its question, its answer and what the first few models said."""
     columns = min(4, len(items))
     rows = math.ceil(len(items) / columns)
     figure, panels = plt.subplots(rows, columns, figsize=(2.1 * columns, 3.05 * rows), squeeze=False)
     replies = replies[(replies["rotation"] == 0) & ~replies["failed"]]
+    models = replies["model"].unique()
+    labels = dict(zip(models, short_labels(models, 22), strict=True))
     for ax in panels.flat[len(items) :]:
         ax.set_visible(False)
     for ax, item in zip(panels.flat, items, strict=False):
         own = replies[replies["item"] == item.id].head(4)
         said = [
-            f"{plain(model, 22)}: {given or 'no answer'}"
+            f"{labels[model]}: {given or 'no answer'}"
             for model, given in zip(own["model"], own["given"], strict=True)
         ]
         ax.imshow(load_image(item.path, max_side=500))

@@ -23,7 +23,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..errors import VlmcapError, check_choice
-from .charts import GREY, figure_of, paper_style
+from .charts import FONT, GREY, figure_of, paper_style, with_fonts
 from ..files.records import markdown_text, to_csv, to_latex, to_markdown
 from ..files.text import PathLike, as_path, file_hash, read_json, replacing, write_file
 from ..settings import bundled, load_settings
@@ -94,10 +94,8 @@ class Results:
     def figure(self, drawn: Axes | Figure, name: str, caption: str, *, source: str) -> Figure:
         """Save as PNG and PDF, and return the figure to be shown."""
         with_source(pd.DataFrame(), source)
-        figure = figure_of(drawn)
-        figure.text(
-            1, 0, f"Numbers: {source}", ha="right", va="top", size=7, color=GREY, family="DejaVu Sans"
-        )
+        figure = with_fonts(figure_of(drawn))
+        figure.text(1, 0, f"Numbers: {source}", ha="right", va="top", size=7, color=GREY, family=FONT)
         for suffix in ("png", "pdf"):
             save_figure(figure, self.folder / f"{name}.{suffix}")
             figure.set_layout_engine("none")  # laying out is the slow part, and once is enough

@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..errors import counted
-from ..figures.charts import interval_chart, paper_style, plain, reference_line
+from ..figures.charts import chart, interval_chart, reference_line, short_labels
 from ..figures.reports import Results, render_page
 from ..files.images import ImagesLike, encode_image, image_files, load_image
 from ..files.text import write_file
@@ -75,20 +75,21 @@ def in_words(t: Mapping[Any, Any]) -> str:
     return "\n  ".join(lines)
 
 # %% ../../nbs/lib/judges/report.ipynb #2a040d96
-@paper_style()
+@chart
 def plot_gaps(tests: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Each test's gap in accuracy, in points."""
     several = tests["a"].nunique() > 1
+    judges = list(dict.fromkeys([*tests["a"], *tests["b"]]))
+    short = dict(zip(judges, short_labels(judges, 24), strict=True))
     names = [
-        f"{plain(t['a'], 18) + ', ' if several else ''}{t['subset']} ({t['a_right']}–{t['b_right']})"
+        f"{short[t['a']] + ', ' if several else ''}{t['subset']} ({t['a_right']}–{t['b_right']})"
         for t in tests.to_dict("records")
     ]
-    first = "Challenger" if several else plain(tests["a"].iloc[0], 20)
+    first = "Challenger" if several else short[tests["a"].iloc[0]]
     level = 100 * (1 - tests["threshold"].iloc[0])
-    label = f"{first} less {plain(tests['b'].iloc[0], 20)}: accuracy (points), {level:g}% interval"
-    ax = interval_chart(
-        (100 * tests[["difference", "ci_low", "ci_high"]]).set_axis(names), "difference", xlabel=label, ax=ax
-    )
+    label = f"{first} less {short[tests['b'].iloc[0]]}:\naccuracy (points), {level:g}% interval"
+    gaps = (100 * tests[["difference", "ci_low", "ci_high"]]).set_axis(names)
+    ax = interval_chart(gaps, "difference", xlabel=label, most=50, ax=ax)
     reference_line(ax, 0)
     if "margin" in tests:
         ax.axvspan(-100 * tests["margin"].iloc[0], 100 * tests["margin"].iloc[0], color="#e8e8e8", zorder=0)

@@ -9,15 +9,17 @@ __all__ = ['plot_time', 'plot_boxes', 'plot_curve', 'read_examples', 'plot_examp
 import textwrap
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
-from ..figures.charts import BLUE, GREY, ORANGE, axes, figure_of, paper_style, plain
+from ..figures.charts import BLUE, FONT, GREY, ORANGE, axes, chart, figure_of, plain
 from ..figures.reports import Claim, Results
 from ..files.captions import IMAGE_COLUMNS, TEXT_COLUMNS
 from ..files.images import load_image
@@ -29,7 +31,7 @@ def _size_label(unit: object) -> str:
     return {"images": "Training images", "fraction": "Share of the training set"}.get(str(unit), plain(unit))
 
 
-@paper_style()
+@chart
 def plot_time(runs: pd.DataFrame, line: "pd.Series[float]", unit: str, ax: Axes | None = None) -> Axes:
     """Seconds an epoch for each run, and their straight line."""
     ax = axes(ax, 4, 2.9)
@@ -41,34 +43,31 @@ def plot_time(runs: pd.DataFrame, line: "pd.Series[float]", unit: str, ax: Axes 
         linewidth=1,
         label=f"Linear fit, R² = {line['r_squared']:.3f}",
     )
-    ax.plot(runs["size"], runs["seconds_per_epoch"], "o", color=BLUE, alpha=0.6, label="A run")
+    sns.scatterplot(runs, x="size", y="seconds_per_epoch", color=BLUE, alpha=0.7, label="A run", ax=ax)
     ax.set(xlabel=_size_label(unit), ylabel="Time for an epoch (s)", xlim=(0, None), ylim=(0, None))
     ax.legend()
     return ax
 
 
-@paper_style()
+@chart
 def plot_boxes(runs: pd.DataFrame, labels: Mapping[str, str], metric: str, unit: str) -> Figure:
-    """Box plots by size of BLEU-4, CIDEr and the embedding score, as far as they are there, and of the fitted metric."""
+    """Boxes and single runs by size: of the fitted metric, and of BLEU-4, CIDEr and the embedding score if there."""
     names = [name for name in labels if name in ("bleu4", "cider", "clip_cosine", "clip", metric)]
     figure, panels = plt.subplots(1, len(names), figsize=(0.6 + 2.2 * len(names), 2.9), squeeze=False)
     for ax, name in zip(panels.flat, names, strict=True):
+        sns.stripplot(runs, x="size", y=name, color=BLUE, size=3, alpha=0.6, jitter=False, ax=ax)
         groups = {f"{own['size'].iloc[0]:,g}": own[name].dropna() for _, own in runs.groupby("size")}
-        ax.boxplot(
-            list(groups.values()),
-            tick_labels=list(groups),
-            widths=0.6,
-            medianprops={"color": ORANGE},
-            flierprops={"ms": 3},
-        )
-        ax.set_ylabel(plain(labels[name]))
-        ax.tick_params(axis="x", labelsize=7.5, rotation=90 * (len(groups) > 5))
+        style: dict[str, Any] = {"widths": 0.6, "showfliers": False, "medianprops": {"color": ORANGE}}
+        ax.boxplot(list(groups.values()), positions=range(len(groups)), manage_ticks=False, **style)
+        ax.set_xticks(range(len(groups)), list(groups))
+        ax.set(xlabel="", ylabel=plain(labels[name]))
+        ax.tick_params(axis="x", labelsize=7.5, rotation=90 * (runs["size"].nunique() > 5))
         ax.grid(axis="y")
     figure.supxlabel(_size_label(unit), size=9)
     return figure
 
 # %% ../../nbs/lib/scaling/report.ipynb #4964ba80
-@paper_style()
+@chart
 def plot_curve(
     runs: pd.DataFrame, fitted: pd.DataFrame, metric: str, label: str, ax: Axes | None = None
 ) -> Axes:
@@ -121,7 +120,7 @@ def read_examples(source: TableLike, runs: pd.DataFrame) -> pd.DataFrame:
     return grid.set_axis([f"{100 * float(fraction):g}%" for fraction in grid.columns], axis=1)
 
 # %% ../../nbs/lib/scaling/report.ipynb #8cf4ad18
-@paper_style()
+@chart
 def plot_examples(examples: pd.DataFrame, files: Mapping[str, Path]) -> Figure:
     """Each of `files` beside its captions."""
     height = max(1.25, 0.24 * examples.shape[1])
@@ -244,7 +243,7 @@ def save_report(
     for name, table in tables.items():
         results.table(table, name, _TABLES[name], source="measured")
     for picture in drawn.values() if note else ():
-        figure_of(picture).suptitle(plain(note, 120), size=8, color=GREY, family="DejaVu Sans")
+        figure_of(picture).suptitle(plain(note, 120), size=8, color=GREY, family=FONT)
     return [
         results.figure(picture, name, f"{_FIGURES.get(name, curve)} {note}".strip(), source="measured")
         for name, picture in drawn.items()
