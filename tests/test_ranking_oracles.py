@@ -16,6 +16,7 @@ import vlmcap
 from vlmcap.arena.simulation import coverage, simulate_votes
 from vlmcap.files.captions import read_model_captions
 from vlmcap.stats import intervals
+from vlmcap.stats.bradley_terry import clustered, count_contests, fit, independent
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*no finite fit:vlmcap.VlmcapWarning")
 
@@ -173,3 +174,92 @@ def test_renaming_shuffling_and_swapping_sides_move_nothing(votes, seed, interva
         before, after.loc[before.index, before.columns], atol=1e-6, check_index_type=False
     )
     assert (after["ci_low"] < after["ci_high"]).all()
+
+
+def p_values(first, second, score, image=None, judge=None):
+    """Model x model: the p value where the row is the stronger, and 1 where it is not."""
+    n = max(first.max(), second.max()) + 1
+    rows = count_contests(n, first, second, 1.0 * score, np.ones(len(score)))
+    full, units = (
+        fit(rows.cells, *rows.tally()),
+        independent(rows) if image is None else clustered(rows, image),
+    )
+    spread = (
+        intervals.jackknife(units, full)
+        if judge is None
+        else intervals.crossed_jackknife(rows, image, judge, full)
+    )
+    found, table = intervals.uncertainty(units, full, spread, 0.95), np.ones((n, n))
+    table[found.better, found.worse] = found.pairs.p_value
+    assert (found.pairs.low[found.pairs.p_value < 0.05] > 0).all()
+    return table
+
+
+def duel(score, image=None, judge=None):
+    return p_values(np.zeros(len(score), int), np.ones(len(score), int), score, image, judge)
+
+
+@pytest.mark.parametrize("votes", [3, 5, 8, 10, 13, 20, 50, 101])
+@pytest.mark.parametrize("with_images", [False, True])
+def test_each_win_strengthens_a_duel(votes, with_images):
+    image = np.arange(votes) if with_images else None
+    p = [duel(np.arange(votes) < wins, image)[0, 1] for wins in range(votes // 2 + 1, votes + 1)]
+    assert (np.diff(p) < 0).all()
+    assert (p[-1] < 0.05) == (stats.binomtest(votes, votes).pvalue < 0.05)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_more_wins_strengthen_the_evidence_and_a_sweep_is_strongest(seed):
+    random = np.random.default_rng(seed)
+    models, images, each = random.integers(2, 6), random.integers(6, 16), random.integers(1, 4)
+    first, second = (np.repeat(side, images * each) for side in np.triu_indices(models, 1))
+    image = np.arange(len(first)) % images if seed % 2 else None
+    score = random.random(len(first)) < np.where(first == 0, 0.6, 0.5)
+    p = [p_values(first, second, score, image)[0, 1:]]
+    for vote in random.permutation(np.flatnonzero((first == 0) & ~score)):
+        score[vote] = True
+        p.append(p_values(first, second, score, image)[0, 1:])
+    p = np.array(p)
+    assert (p[-1] <= p.min(axis=0)).all()
+    # Any t test weakens a little when a win lands on the image that was already the best.
+    assert (p <= np.minimum.accumulate(p) ** (1 if image is None else 0.75)).all()
+
+
+def test_a_sweep_narrows_the_possible_ranks():
+    votes = pd.DataFrame({"winner": list("aab"), "loser": list("bcc"), "count": 10})
+    with pytest.warns(vlmcap.VlmcapWarning, match="never lost"):
+        table = vlmcap.rank(votes).table
+    assert table["rank_low"].tolist() == table["rank_high"].tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize(("images", "each"), [(3, 10), (4, 5), (5, 5), (8, 3), (10, 1)])
+def test_equal_models_seldom_differ_on_few_images(images, each):
+    random, image = np.random.default_rng(0), np.arange(images * each) // each
+    wins = np.sort(random.binomial(each, special.expit(random.normal(0, 2**0.5, (4000, images)))))
+    outcomes, times = np.unique(wins, axis=0, return_counts=True)
+    differs = [duel((np.arange(each) < won[:, None]).ravel(), image).min() < 0.05 for won in outcomes]
+    assert np.average(differs, weights=times) <= 0.07
+
+
+def voters(random, votes, taste):
+    image, judge = random.permutation(votes) % 30, random.permutation(votes) % 5
+    return random.random(votes) < special.expit(taste[judge]), image, judge
+
+
+def test_the_crossed_jackknife_equals_three_jackknives_by_hand():
+    random = np.random.default_rng(0)
+    score, image, judge = voters(random, 600, np.linspace(-1, 2, 5))
+    score |= image < 5
+    variance = 0
+    for sign, codes in [(1, image), (1, judge), (-1, 5 * image + judge)]:
+        left_out = special.logit([score[codes != code].mean() for code in np.unique(codes)])
+        variance += sign * (len(left_out) - 1) * left_out.var()
+    expected = 2 * stats.t.sf(special.logit(score.mean()) / variance**0.5, 4)
+    assert duel(score, image, judge)[0, 1] == pytest.approx(expected)
+
+
+def test_voters_tastes_seldom_make_equal_models_differ():
+    random = np.random.default_rng(0)
+    studies = [voters(random, 300, random.normal(0, 0.5 * 2**0.5, 5)) for _ in range(400)]
+    assert np.mean([duel(*study).min() < 0.05 for study in studies]) <= 0.07
+    assert np.mean([duel(*study[:2]).min() < 0.05 for study in studies[:100]]) > 0.3

@@ -292,6 +292,10 @@ class Units:
 
     def tally(self) -> tuple[Floats, Floats]:
         """The wins and the total of each cell, over all copies."""
+        return self._tally
+
+    @cached_property
+    def _tally(self) -> tuple[Floats, Floats]:
         rows, copies = self.contests, self.copies[self.unit]
         return replace(rows, wins=rows.wins * copies, totals=rows.totals * copies).tally()
 
