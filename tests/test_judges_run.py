@@ -1,6 +1,8 @@
 """Checks, sources of evidence and the post's methods."""
 
 import json
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 from random import Random
 
@@ -8,19 +10,26 @@ import numpy as np
 import pandas as pd
 import pytest
 import tiny
-from conftest import DETR
+import torch
+import transformers
+from conftest import DETR, quietly
+from distributed import LocalCluster
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 from transformers.models.qwen2_vl.image_processing_qwen2_vl import smart_resize
 
 from vlmcap import VlmcapError
-from vlmcap.detection.detector import Found
+from vlmcap.detection.detector import Detector, Found, Segmenter, masked_thing
 from vlmcap.detection.grounding import _qwen_size, parse_grounding
+from vlmcap.files.images import load_image
+from vlmcap.files.stores import ReplyCache
 from vlmcap.files.tables import read_table
-from vlmcap.inference.backend import make_backend
+from vlmcap.files.text import file_hash, value_hash
+from vlmcap.inference.backend import Reply, make_backend
 from vlmcap.judges.checks import parse_check, read_items
-from vlmcap.judges.finders import Asker, Grounder, Method, by_counting
-from vlmcap.judges.judges import by_asking
+from vlmcap.judges.finders import Asker, Grounder, Method, Query, Tool, by_counting, detector, segmenter
+from vlmcap.judges.judges import by_asking, make_judge
+from vlmcap.runtime import Pretrained
 from vlmcap.scenes import COLOURS, scattered
 
 
@@ -94,6 +103,17 @@ def test_checks(text, meant):
         ("gemini", '[{"point": [200, 100]}]', [[0.1, 0.2] * 2]),
         ("gemini", "I can't help with that.", None),
         ("molmo", '<point x="10.0" y="20.0" alt="cat">cat</point>', [[0.1, 0.2] * 2]),
+        ("molmo", '<points coords="1 1 100 200 2 030 1000">cats</points>', [[0.1, 0.2] * 2, [0.03, 1] * 2]),
+        (
+            "molmo",
+            'Counting the <points coords="1 1 100 200">cats</points> shows a total of 1.',
+            [[0.1, 0.2] * 2],
+        ),
+        ("molmo", '<points coords="1 1 100 200;1 2 300 400"/>', [[0.1, 0.2] * 2, [0.3, 0.4] * 2]),
+        ("molmo", '<points coords="1 1 100 200 2 300">cats</points>', None),
+        ("molmo", '<points coords="1 1 100 200;2 2 300 400">cats</points>', None),
+        ("molmo", '<points coords="1 1 100 200 2 3', None),
+        ("molmo", '<points coords="">cats</points>', None),
         ("molmo", "There are none.", []),
         ("molmo", "There is no way to tell.", None),
     ],
@@ -257,6 +277,8 @@ def test_an_open_detector_and_a_segmenter_built_from_their_configs(root, tmp_pat
         ("majority:x+y", "'x'"),
         ("detr", "not a judge"),
         ("ocr,upscale=9", "upscale"),
+        ("grounding:openai:m,format=gemini,max_pixels=100000", "qwen2.5-vl"),
+        ("grounding:openai:m,format=qwen2.5-vl,min_pixels=9000,max_pixels=8000", "more than"),
     ],
 )
 def test_a_bad_judge(judge, word, root, cli):
@@ -311,3 +333,180 @@ def test_hosted_judges_share_one_budget(provider, pictures, cli):
     ran = cli("judge", "run", "pictures/checks.csv", *judges, "--budget", 0.05, "--no-draw")
     assert (ran.status, "budget" in ran.err) == (0, True)
     assert 0.02 < 0.0035 * len(provider.requests) <= 0.05
+
+
+def test_molmo_2_names_its_points_between_the_tags():
+    reply = '<points coords="1 1 100 200">cats</points> and <points coords="1 1 300 400">dogs</points>'
+    assert [thing.label for thing in parse_grounding(reply, "molmo", (64, 48))] == ["cats", "dogs"]
+
+
+@pytest.mark.parametrize("size", [(2000, 1500), (90, 60)])
+def test_qwens_pixel_limits_come_from_its_processor_or_an_option(size):
+    Image.new("RGB", size).save("big.png")
+    items = read_items(read_table([{"image": "big.png", "check": "1 cat"}]), ".")
+    limits = {"min_pixels": 256 * 28**2, "max_pixels": 1280 * 28**2}
+    pictures = transformers.Qwen2VLImageProcessor(**limits)
+    _, rows, columns = pictures(load_image(Path("big.png")))["image_grid_thw"][0].tolist()
+    text = json.dumps([{"bbox_2d": [0, 0, 14 * columns // 2, 14 * rows // 2], "label": "cat"}])
+    tokenizer = transformers.AutoTokenizer.from_pretrained("google-bert/bert-base-uncased")
+    processor = transformers.Qwen2_5_VLProcessor(pictures, tokenizer, transformers.Qwen2VLVideoProcessor())
+    tiny.saved("qwen", transformers.Qwen2_5_VLConfig(), processor)
+    pd.DataFrame([{"image": "big.png", "label": "cat", "text": text}]).to_csv("boxes.csv")
+    said = ",".join(f"{name}={value}" for name, value in limits.items())
+    for spec in ("grounding:hf:qwen", f"grounding:openai:qwen,{said}", f"boxes:boxes.csv,{said}"):
+        judge = make_judge(f"{spec},format=qwen2.5-vl", {})
+        (ruling,) = judge.rule(items, lambda requests, backend: [Reply(text, size=size)] * len(requests))
+        assert ruling.evidence[0].box == [0, 0, 0.5, 0.5]
+        assert ("max_pixels" in judge.settings) == (said in spec)
+
+
+def test_grounding_dinos_boxes_go_to_the_phrase_with_their_best_token(root):
+    model, phrases = (
+        Detector(tiny.grounding_dino("dino"), size=128),
+        ["cats", "dogs", "t-shirts", "st. bernards"],
+    )
+    scores = [
+        {"cats": 0.8, "dogs": 0.4},
+        {"cats": 0.3, "dogs": 0.7},
+        {"t": 0.5, "-": 0.5, "shirts": 0.6},
+        {"bernard": 0.6},
+    ]
+    sides = []
+
+    def as_if_trained(module, args, inputs, output):
+        words = model.processor.tokenizer.convert_ids_to_tokens(inputs["input_ids"][0])
+        chances = torch.tensor([[box.get(word, 0.01) for word in words] for box in [{}, *scores]])
+        output.logits[0, :, : len(words)] = chances.logit()
+        output.pred_boxes[0] = torch.tensor([[0.1 + 0.2 * k, 0.5, 0.1, 0.1] for k in range(5)])
+        sides.append(min(inputs["pixel_values"].shape[2:]))
+
+    image = load_image(root / "data/photos/cat.jpg")
+    assert {thing.label for thing in model.detect(image, 1e-30, phrases)} <= set(phrases)
+    model.model.register_forward_hook(as_if_trained, with_kwargs=True)
+    assert [
+        thing.label for thing in sorted(model.detect(image, 0.3, phrases), key=lambda t: t.box)
+    ] == phrases
+    assert model.detect(image, 0.99, phrases) == []
+    assert sides == [128, 128]
+
+
+@pytest.mark.parametrize("build", [tiny.segmenter, tiny.oneformer, tiny.eomt])
+def test_a_mask_that_lies_under_another_is_kept(build):
+    model, image, seen = Segmenter(build("model")), Image.new("RGB", (128, 64), "red"), []
+    network, processor = model._loaded
+
+    def as_if_trained(module, args, output):
+        output.class_queries_logits[0] = torch.tensor([[4.0, 0], [3, 0], [4, 0], [0, 4]])
+        masks = output.masks_queries_logits[0].fill_(-9)
+        rows, columns = masks.shape[1] // (2 if build is tiny.eomt else 1), masks.shape[2]
+        masks[0, rows // 4 : rows // 2, columns // 4 : columns // 2] = 9
+        masks[1, : rows * 3 // 4, : columns * 3 // 4] = masks[3] = 9
+        seen.append(output)
+
+    network.register_forward_hook(as_if_trained)
+    found = model.segment(image, 0.5)
+    boxes = np.array([thing.box for thing in found])
+    assert boxes == pytest.approx(np.array([[0.25, 0.25, 0.5, 0.5], [0, 0, 0.75, 0.75]]), abs=0.02)
+    if build is tiny.segmenter:
+        (theirs,) = processor.post_process_instance_segmentation(
+            seen[0], target_sizes=[(64, 128)], return_binary_maps=True
+        )
+        things = [
+            masked_thing(image, "cup", Image.fromarray(mask.numpy() > 0), part["score"])[0]
+            for mask, part in zip(theirs["segmentation"], theirs["segments_info"], strict=True)
+        ]
+        for ours, thing in zip(found, sorted(things, key=lambda thing: thing.area), strict=True):
+            assert [*ours.box, ours.score] == pytest.approx([*thing.box, thing.score], abs=0.02)
+
+
+def test_detrs_panoptic_model_is_read_from_its_one_map():
+    found = Segmenter(tiny.panoptic_detr("model")).segment(Image.new("RGB", (128, 64), "red"), 0.5)
+    assert found == [Found("cup", [0, 0, 1, 1], 1, "red")]
+
+
+def cache_as_the_first_release_did(tool, query, words, found):
+    options = {"max_tokens": 1024, "temperature": None, "max_side": None, "rotate": 0}
+    identity = value_hash([None, tool.settings["model"], value_hash(tool.settings)[:16], options])
+    key = value_hash([identity, file_hash(query.path), json.dumps(words)])
+    with ReplyCache() as cache:
+        cache.put([(key, json.dumps({"text": json.dumps(found), "status": "ok"}))])
+
+
+@pytest.mark.parametrize(
+    ("make", "words", "reused"),
+    [
+        (lambda: detector(DETR, None, None, "plain"), [], True),
+        (lambda: detector(tiny.owl("model"), None, None, "plain"), ["cups"], True),
+        (lambda: detector(tiny.grounding_dino("model"), None, None, "plain"), ["cups"], False),
+        (lambda: segmenter(tiny.segmenter("model"), None), [], False),
+    ],
+)
+def test_earlier_findings_serve_unless_they_were_read_wrongly(make, words, reused, pictures, monkeypatch):
+    tool, query = make(), Query("00.png", pictures(1) / "00.png", ("cup",))
+    cache_as_the_first_release_did(tool, query, words, [{"label": "cup", "box": [0, 0, 1, 1], "score": 7}])
+    (first,) = tool.find([query], Asker())
+    assert (first.problem, [thing.score for thing in first.found] == [7]) == (None, reused)
+    monkeypatch.setattr("vlmcap.judges.finders._in_use", {})
+    monkeypatch.delattr(Pretrained, "load")
+    tool = (
+        detector(tool.settings["model"], None, None, "plain")
+        if "size" in tool.settings
+        else segmenter("model", None)
+    )
+    assert tool.find([query], Asker()) == [first]
+
+
+@pytest.fixture
+def cups(pictures):
+    """A tool that sees n cups in the n-th picture, queries about four pictures, and the looks taken."""
+    folder, looks = pictures(4), []
+
+    def look(image, words):
+        looks.append(image.getpixel((0, 0))[0])
+        return [Found("cup", [0, 0, 1, 1])] * image.getpixel((0, 0))[0]
+
+    queries = [Query(path.name, path, ("cup",)) for path in sorted(folder.iterdir())]
+    return Tool(look, {"model": "cups"}, {"cup"}), queries, looks
+
+
+def counts(seen):
+    return [None if one.problem else len(one.found) for one in seen]
+
+
+@quietly
+@pytest.mark.parametrize("on_a_cluster", [False, True])
+def test_a_bad_image_costs_only_its_own_verdicts(on_a_cluster, cups):
+    tool, queries, looks = cups
+    queries[1].path.unlink()
+    queries[2].path.write_text("?")
+    with LocalCluster(
+        n_workers=2 * on_a_cluster, processes=False, dashboard_address=None, host="127.0.0.1", protocol="tcp"
+    ) as cluster:
+        ask = Asker(scheduler=cluster.scheduler_address if on_a_cluster else None)
+        seen = tool.find(queries, ask)
+    assert counts(seen) == [0, None, None, 3]
+    assert ("01.png" in seen[1].problem, "02.png" in seen[2].problem) == (True, True)
+    assert counts(tool.find(queries[::3], ask)) == [0, 3]  # from the cache, though the cluster is gone
+    assert looks == ([] if on_a_cluster else [0, 3])
+
+
+@quietly
+@pytest.mark.parametrize(
+    "damage", ["\0\0\0", "", "[1]", "{}", '{"text": "[{"}', '{"text": "[{}]"}', b"\xff\0"]
+)
+def test_a_damaged_row_is_found_again_once(damage, cups):
+    tool, queries, looks = cups
+    tool.find(queries, Asker("cache.sqlite"))
+    with closing(sqlite3.connect("cache.sqlite")) as db, db:
+        db.execute("UPDATE replies SET reply = ? WHERE reply LIKE '%02.png%'", [damage])
+    for _ in range(2):
+        assert counts(tool.find(queries, Asker("cache.sqlite"))) == [0, 1, 2, 3]
+    assert looks == [0, 1, 2, 3, 2]
+
+
+def test_a_dry_run_looks_at_nothing(cups):
+    (tool, queries, looks), ask, noted = cups, Asker(), []
+    tool.find(queries[:1], ask)
+    ask.dry_run, ask.note_plan = True, lambda *plan: noted.append(plan)
+    assert counts(tool.find(queries, ask)) == [0, None, None, None]
+    assert (looks, noted) == ([0], [("cups", 4, 1)])

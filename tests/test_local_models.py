@@ -1,18 +1,20 @@
-"""The transformers backend, on the real SmolVLM-256M and on a tiny model of another architecture."""
+"""The transformers backend, on the real SmolVLM-256M and on tiny models of other architectures."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
+import tiny
 import torch
 import transformers
-from conftest import SMOL
+from conftest import SMOL, quietly
 
 import vlmcap
 from vlmcap import runtime
 from vlmcap.files.images import load_image
 from vlmcap.inference import local
-from vlmcap.inference.backend import Question, make_backend
+from vlmcap.inference.backend import Question, Reply, make_backend
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*cut off:vlmcap.VlmcapWarning")
 
@@ -142,3 +144,156 @@ def test_remote_code_does_not_run_without_the_flag(pictures, cli):
     )
     assert cli("caption", pictures(1), "--model", "hf:custom").refused("--trust-remote-code")
     assert not Path("ran").exists()
+
+
+def variant(folder, *, ending="", **generation):
+    """A copy of a model with an `ending` to its template and other `generation` settings."""
+    copy = Path(shutil.copytree(folder, "variant"))
+    template = copy / "chat_template.jinja"
+    template.write_text(template.read_text() + "{{ " + json.dumps(ending) + " }}")
+    path = copy / "generation_config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | generation))
+    return copy
+
+
+def loaded(folder, **options):
+    made = make_backend(f"hf:{folder}", {"max_tokens": 6, "device": "cpu"} | options)
+    made.load()
+    return made
+
+
+@pytest.mark.parametrize(
+    ("ending", "opening"),
+    [
+        ("assistant\n<think>\n", "<think>\n"),
+        ("<|channel>thought\n", "<|channel>thought\n"),
+        ("<think>\n\n</think>\n\n", ""),
+        ("<|channel>thought\n<channel|>", ""),
+        ("", ""),
+    ],
+)
+def test_a_thought_that_the_template_opened_is_marked(ending, opening, tiny_llava, questions):
+    folder = variant(tiny_llava, ending=ending)
+    fresh, answers = make_backend(f"hf:{folder}", {}), loaded(folder).answer(questions)
+    assert {answer.text.startswith(opening or ("<think", "<|channel")) for answer in answers} == {
+        bool(opening)
+    }
+    assert fresh.still_good(Reply(answers[0].text, "truncated", prompt="Hi"))
+    assert fresh.still_good(Reply("Maybe A.</think>B", prompt="Hi"))
+    assert fresh.still_good(Reply("The answer could be A", "truncated", prompt="Hi")) == (not opening)
+    assert ("processor" in vars(fresh), "model" in vars(fresh)) == (bool(ending), False)
+
+
+@pytest.mark.parametrize(
+    "marks",
+    [("<think>", "</think>"), ("<|channel>", "<channel|>"), ("<|begin_of_thought|>", "<|end_of_thought|>")],
+)
+def test_special_tokens_that_mark_a_thought_are_kept(marks, tiny_llava, questions, monkeypatch):
+    folder = variant(tiny_llava)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    tokenizer.add_tokens(list(marks), special_tokens=True)
+    tokenizer.chat_template = None
+    tokenizer.save_pretrained(folder)
+    backend, thought = loaded(folder, max_tokens=20), f"{marks[0]}thought{marks[1]}B"
+    reply = torch.tensor([tokenizer.encode(f"{thought}<|im_end|>", add_special_tokens=False)])
+    monkeypatch.setattr(backend.model, "generate", lambda **given: torch.cat([given["input_ids"], reply], 1))
+    assert backend.answer(questions[:1])[0].text == thought
+
+
+@pytest.mark.parametrize(
+    ("generation", "lifted"),
+    [
+        ({"top_k": 1}, True),
+        ({"top_p": 0.001}, True),
+        ({"min_p": 0.99}, True),
+        ({"typical_p": 0.001}, True),
+        ({"top_k": 20, "top_p": 0.8}, False),
+    ],
+)
+def test_a_temperature_gives_different_replies(generation, lifted, tiny_llava, questions):
+    folder = variant(tiny_llava, do_sample=True, **generation)
+    backend = loaded(folder, temperature=1.5)
+    torch.manual_seed(0)
+    assert len({answer.text for answer in backend.answer(questions[:1] * 4)}) == 4
+    first_release = {"max_tokens", "temperature", "max_side", "rotate", "tiling", "dtype"}
+    assert set(backend.settings()) - first_release == ({"sampling"} if lifted else set())
+    assert set(make_backend(f"hf:{folder}", {}).settings()) == first_release
+
+
+@quietly
+def test_gemma_does_not_overflow_where_float16_is_the_fast_type(pictures, monkeypatch):
+    model, images = f"hf:{tiny.gemma('gemma')}", pictures(1)
+    (broken,) = vlmcap.caption(images, model, max_tokens=4, dtype="float16").itertuples()
+    assert (broken.status, "--dtype float32" in broken.error) == ("error", True)
+    assert runtime.pick_dtype("mps") == "bfloat16"
+    monkeypatch.setattr(local, "pick_dtype", lambda *_: "float16")
+    (good,) = vlmcap.caption(images, model, max_tokens=4).itertuples()
+    assert (good.dtype, bool(good.text), good.settings["dtype"]) == ("float32", True, "auto")
+    kept = [make_backend(model, {}).still_good(Reply("A", dtype=dtype)) for dtype in ("float16", "bfloat16")]
+    assert kept == [False, True]
+
+
+def test_cached_float16_replies_serve_unless_they_overflowed(tiny_llava):
+    backend = make_backend(f"hf:{tiny_llava}", {})
+    kept = [
+        backend.still_good(Reply(text, "truncated", dtype="float16")) for text in ("A cat", "A", "", "!!!!")
+    ]
+    assert kept == [True, True, False, False]
+
+
+def as_its_card_says(backend, kind, image, text):
+    """One image at a time, in the way that each family documents."""
+    tokenizer, inputs = backend.processor.tokenizer, backend.processor(images=image, return_tensors="pt")
+    start = [tokenizer.cls_token_id, *tokenizer.encode(text, add_special_tokens=False)]
+    if text and kind == "blip":
+        inputs = backend.processor(image, text, return_tensors="pt")
+    elif text:
+        inputs["input_ids"] = torch.tensor([start])
+    output = backend.model.generate(**inputs, max_new_tokens=6)
+    return tokenizer.decode(output[0, len(start) :], skip_special_tokens=True)
+
+
+@pytest.mark.parametrize("kind", ["blip", "git", "vit-gpt2"])
+def test_a_captioner_without_a_template(kind, questions, pictures, monkeypatch):
+    backend = loaded(tiny.captioner("model", kind))
+    starts = {"Describe this image.": "", "a photo of": "a photo of" * (kind != "vit-gpt2")}
+    asked = [Question(question.image, prompt) for question in questions[:2] for prompt in starts]
+    wanted = [as_its_card_says(backend, kind, one.image, starts[one.prompt]) for one in asked]
+    assert wanted[0] != wanted[2]
+    sizes, generate = [], backend.model.generate
+    monkeypatch.setattr(
+        backend.model,
+        "generate",
+        lambda **given: sizes.append(len(given["pixel_values"])) or generate(**given),
+    )
+    with pytest.warns(vlmcap.VlmcapWarning, match="not shown the prompt"):
+        assert [answer.text for answer in backend.answer(asked)] == wanted
+    assert sizes == [2, 2]
+    with pytest.warns(vlmcap.VlmcapWarning, match="not shown the prompt"):
+        captions = vlmcap.caption(pictures(2), "hf:model")  # the usual cap is beyond its last position
+    assert captions[["status", "output_tokens"]].values.tolist() == [["truncated", 23]] * 2
+
+
+@quietly
+@pytest.mark.parametrize("kind", ["blip", "git"])
+def test_a_captioner_ends_at_its_separator(kind, questions):
+    backend = loaded(tiny.captioner("model", kind))
+    head = backend.model.text_decoder if kind == "blip" else backend.model
+    head.get_output_embeddings().bias.data[backend.processor.tokenizer.sep_token_id] = 1000
+    (answer,) = backend.answer(questions[:1])
+    assert (answer.text, answer.status, answer.output_tokens) == ("", "ok", 1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "prompts"),
+    [("blip-2", ["a photo of", "Question: who? Answer:"]), ("paligemma", ["caption en", "Is it a cat?"])],
+)
+def test_other_models_without_a_template_get_the_prompt_as_it_is(kind, prompts, questions):
+    backend, wanted = loaded(tiny.captioner("model", kind)), []
+    asked = [Question(question.image, prompt) for question in questions[:2] for prompt in prompts]
+    for question in asked:
+        inputs = backend.processor(images=question.image, text=question.prompt, return_tensors="pt")
+        output = backend.model.generate(**inputs, max_new_tokens=6)[0, inputs["input_ids"].shape[1] :]
+        wanted.append(backend.processor.tokenizer.decode(output, skip_special_tokens=True))
+    assert len(set(wanted)) > 1
+    assert [answer.text for answer in backend.answer(asked)] == wanted

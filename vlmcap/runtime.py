@@ -12,7 +12,7 @@ import logging
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +48,7 @@ def pick_dtype(device: str, wanted: str = "auto") -> str:
             if require("torch", "models").cuda.is_bf16_supported(including_emulation=False)
             else "float16"
         )
-    return "float16" if device == "mps" else "float32"
+    return "bfloat16" if device == "mps" else "float32"
 
 
 def out_of_memory(error: BaseException) -> bool:
@@ -86,20 +86,23 @@ def loading(name: str) -> Iterator[None]:
         ) from error
 
 
+def _hub_file(name: str, file: str, revision: str | None) -> Path:
+    """A file of a hub model, fetched if need be."""
+    hub = require("huggingface_hub", "models")
+    with loading(name):
+        path = hub.try_to_load_from_cache(name, file, revision=revision)
+        return Path(path if isinstance(path, str) else hub.hf_hub_download(name, file, revision=revision))
+
+
 def _config_path(name: str, revision: str | None = None) -> Path:
-    """The `config.json` of a model's folder, or of a hub model, fetched if need be."""
+    """The `config.json` of a model's folder, or of a hub model."""
     if (folder := Path(name).expanduser()).is_dir():
         if not (folder / "config.json").is_file():
             raise VlmcapError(f"{folder} has no config.json, so it is not a model's folder.")
         return folder / "config.json"
     if name.startswith((".", "/", "~")):
         raise VlmcapError(f"The model folder {name} does not exist.")
-    hub = require("huggingface_hub", "models")
-    with loading(name):
-        path = hub.try_to_load_from_cache(name, "config.json", revision=revision)
-        return Path(
-            path if isinstance(path, str) else hub.hf_hub_download(name, "config.json", revision=revision)
-        )
+    return _hub_file(name, "config.json", revision)
 
 # %% ../nbs/lib/runtime.ipynb #fb1045ab
 class Pretrained:
@@ -110,6 +113,7 @@ class Pretrained:
         with loading(name):
             self.config: dict[str, Any] = json.loads(path.read_text("utf-8"))
         self.kind: str = self.config.get("model_type", "")
+        self._folder = path.parent
         if Path(name).expanduser().is_dir():
             files = {file.name: file.stat() for file in path.parent.iterdir() if file.is_file()}
             self.revision = value_hash({file: (at.st_size, at.st_mtime_ns) for file, at in files.items()})[
@@ -119,6 +123,15 @@ class Pretrained:
         else:
             self.revision = path.parent.name
             self._source = {"pretrained_model_name_or_path": name, "revision": self.revision}
+
+    def text(self, *files: str) -> str:
+        """One of these small `files` of this revision, by preference one that is here already, or else nothing."""
+        for file in sorted(files, key=lambda file: not (self._folder / file).is_file()):
+            with suppress(VlmcapError, OSError):
+                on_hub = "revision" in self._source
+                path = _hub_file(self.name, file, self.revision) if on_hub else self._folder / file
+                return path.read_text("utf-8", "replace")
+        return ""
 
     def load(self, part: str, **options: Any) -> Any:
         """What the transformers class `part`, such as `AutoProcessor`, loads of this revision."""

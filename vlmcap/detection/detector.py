@@ -9,9 +9,9 @@ __all__ = ['COLOUR_NAMES', 'DEFAULT_DETECTOR', 'Found', 'draw_evidence', 'singul
 # %% ../../nbs/lib/detection/detector.ipynb #b44992e7
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -204,6 +204,13 @@ def classes_of(model: Pretrained) -> set[str]:
     return {singular(label) for label in model.config.get("id2label", {}).values()} - {"n/a"}
 
 
+def _best_phrases(logits: Any, tokens: Any, tokenizer: Any) -> Any:
+    """For each box, the number of the phrase with its best token. A full stop ends each phrase."""
+    ends = tokens == tokenizer.convert_tokens_to_ids(".")
+    words = ~ends & (tokens != tokenizer.cls_token_id) & (tokens != tokenizer.sep_token_id)
+    return ends.cumsum(dim=0)[words][logits[:, : len(tokens)][:, words].argmax(dim=1)]
+
+
 class Detector(Pretrained):
     """A detector by name or folder, loaded on first use. `size` overrides the shorter side that it sees."""
 
@@ -224,13 +231,14 @@ class Detector(Pretrained):
     def raw(
         self, images: Sequence[Image.Image], threshold: float, phrases: Sequence[str] = ()
     ) -> list[dict[str, Any]]:
-        """For each image, the tensors `scores`, `labels` and `boxes` (in pixels)."""
-        options: dict[str, Any] = (
-            {"size": {"shortest_edge": self.size, "longest_edge": self.size * 5 // 3}} if self.size else {}
-        )
-        sizes = [(image.height, image.width) for image in images]
+        """For each image, the tensors `scores`, `boxes` (in pixels) and `labels` (numbers of classes or of `phrases`)."""
+        reads_tokens = "dino" in self.kind and self.is_open
+        options: dict[str, Any] = {}
+        if self.size and (reads_tokens or not self.is_open):
+            options["size"] = {"shortest_edge": self.size, "longest_edge": self.size * 5 // 3}
         if self.is_open:
-            options = {"text": [list(phrases)] * len(images), "truncation": True}
+            words = [phrase.replace(".", " ") if reads_tokens else phrase for phrase in phrases]
+            options |= {"text": [words] * len(images), "truncation": True}
         inputs = self.processor(images=list(images), return_tensors="pt", **options).to(self.model.device)
         with require("torch", "models").inference_mode():
             outputs = self.model(**inputs)
@@ -239,31 +247,28 @@ class Detector(Pretrained):
             if self.is_open
             else self.processor.post_process_object_detection
         )
-        return list(finish(outputs, threshold=threshold, target_sizes=sizes))
+        results: list[dict[str, Any]] = finish(
+            outputs, threshold=threshold, target_sizes=[image.size[::-1] for image in images]
+        )
+        if not reads_tokens:
+            return results
+        kept = [logits[logits.sigmoid().amax(dim=1) > threshold] for logits in outputs.logits]
+        return [
+            found | {"labels": _best_phrases(logits, tokens, self.processor.tokenizer)}
+            for found, logits, tokens in zip(results, kept, inputs["input_ids"], strict=True)
+        ]
 
     def detect(self, image: Image.Image, threshold: float, phrases: Sequence[str] = ()) -> list[Found]:
         """All that a closed detector finds, or what an open one finds of `phrases`. Boxes are shares of the image."""
         (found,) = self.raw([image], threshold, phrases)
         boxes = found["boxes"] / found["boxes"].new_tensor(image.size * 2)
+        names, keep = phrases if self.is_open else self.model.config.id2label, range(len(boxes))
         if self.is_open:  # a box that overlaps a surer one of its kind is the same thing again
-            text = (
-                found["text_labels"]
-                if "dino" in self.kind
-                else [phrases[k] for k in found["labels"].tolist()]
-            )
-            labels = [phrases[0]] * len(text) if len(phrases) == 1 else list(text)
-            kinds = boxes.new_tensor([labels.index(label) for label in labels])
-            keep = (
-                require("torchvision.ops", "models").batched_nms(boxes, found["scores"], kinds, 0.5).tolist()
-            )
-        else:
-            labels, keep = (
-                [self.model.config.id2label[k] for k in found["labels"].tolist()],
-                range(len(boxes)),
-            )
+            nms = require("torchvision.ops", "models").batched_nms
+            keep = nms(boxes, found["scores"], found["labels"], 0.5).tolist()
         return [
             Found(
-                labels[k],
+                names[int(found["labels"][k])],
                 [round(v, 4) for v in boxes[k].clamp(0, 1).tolist()],
                 round(found["scores"][k].item(), 4),
             )
@@ -288,23 +293,38 @@ class Segmenter(Pretrained):
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
-        return self.weights("AutoModelForUniversalSegmentation"), self.load("AutoImageProcessor")
+        processor = self.load("AutoProcessor" if self.kind == "oneformer" else "AutoImageProcessor")
+        return self.weights("AutoModelForUniversalSegmentation"), processor
+
+    def _masks(self, image: Image.Image, threshold: float) -> Iterator[tuple[int, float, Any]]:
+        """The class, the score and the mask of each instance."""
+        (model, processor), torch, size = self._loaded, require("torch", "models"), image.size[::-1]
+        task = {"task_inputs": ["instance"]} if self.kind == "oneformer" else {}
+        inputs = processor(images=[image], return_tensors="pt", **task).to(model.device)
+        with torch.inference_mode():
+            outputs = model(**inputs)
+        if self.kind == "detr":
+            (found,) = processor.post_process_instance_segmentation(outputs, threshold, target_sizes=[size])
+            for part in found["segments_info"]:
+                yield part["label_id"], part["score"], found["segmentation"] == part["id"]
+            return
+        chances, labels = outputs.class_queries_logits[0].softmax(dim=1)[:, :-1].max(dim=1)
+        resize = partial(torch.nn.functional.interpolate, mode="bilinear")
+        for k in (chances >= threshold).nonzero()[:, 0].tolist():
+            logits = resize(outputs.masks_queries_logits[:, [k]], inputs["pixel_values"].shape[2:])
+            if hasattr(processor, "unpad_image"):  # EoMT sees the image in a corner of a square
+                (logits,) = processor.unpad_image(logits, [size], processor.size)
+            mask = logits.reshape(logits.shape[-2:])
+            if (score := float(chances[k] * mask[mask > 0].sigmoid().mean())) >= threshold:
+                yield int(labels[k]), score, mask > 0
 
     def segment(self, image: Image.Image, threshold: float) -> list[Found]:
         """Every instance that scores over `threshold`."""
-        model, processor = self._loaded
-        with require("torch", "models").inference_mode():
-            outputs = model(**processor(images=[image], return_tensors="pt").to(model.device))
-        (found,) = processor.post_process_instance_segmentation(
-            outputs, threshold=threshold, target_sizes=[image.size[::-1]]
-        )
+        names = self._loaded[0].config.id2label
         return [
             thing
-            for part in found["segments_info"]
+            for label, score, mask in self._masks(image, threshold)
             for thing in masked_thing(
-                image,
-                model.config.id2label[part["label_id"]],
-                Image.fromarray((found["segmentation"] == part["id"]).cpu().numpy()),
-                round(part["score"], 4),
+                image, names[label], Image.fromarray(mask.cpu().numpy()), round(score, 4)
             )
         ]

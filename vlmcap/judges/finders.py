@@ -9,7 +9,8 @@ __all__ = ['Query', 'Seen', 'Asker', 'Finder', 'call_problem', 'only', 'Tool', '
 # %% ../../nbs/lib/judges/finders.ipynb #a9651e13
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -28,7 +29,7 @@ from vlmcap.detection.detector import (
     plural,
     singular,
 )
-from ..detection.grounding import grounding_prompt, parse_grounding
+from ..detection.grounding import QWEN_PIXELS, grounding_prompt, parse_grounding
 from ..detection.ocr import missing_words, read_lines, words_of
 from ..errors import VlmcapError, checked, listing, quoted, require, warn
 from ..files.captions import IMAGE_COLUMNS, TEXT_COLUMNS, match_images
@@ -108,79 +109,93 @@ def only(found: Sequence[Found], phrases: Sequence[str]) -> list[Found]:
     return [thing.called(name) for thing in found if (name := singular(thing.label)) in phrases]
 
 # %% ../../nbs/lib/judges/finders.ipynb #59d26f10
-_AS_LOADED = {
-    "max_tokens": 1024,
-    "temperature": None,
-    "max_side": None,
-    "rotate": 0,
-}  # part of every key in format 1
+_Look = Callable[[Image.Image, list[str]], list[Found]]
+# Part of every key in format 1.
+_AS_LOADED = {"max_tokens": 1024, "temperature": None, "max_side": None, "rotate": 0}
+
+
+def _look_at(look: _Look, name: str, data: bytes, words: list[str]) -> Seen:
+    try:
+        image = load_image(data, name=name)
+    except VlmcapError as error:
+        return Seen(problem=str(error))
+    try:
+        return Seen(look(image, words))
+    except VlmcapError:
+        raise  # the model can't be had, so no image would fare better
+    except Exception as error:  # an odd size, say, or too little memory
+        return Seen(problem=f"The model failed: {error!r}")
 
 
 @dataclass
 class Tool(Finder):
     """`look(image, phrases)` as a cached source. Without `wording` it is asked for everything that it knows."""
 
-    look: Callable[[Image.Image, list[str]], list[Found]]
+    look: _Look
     settings: dict[str, Any]
     classes: set[str] | None
     wording: Callable[[str], str] | None = None
+    edition: int | None = None  # raised when `look` is corrected, so that what it found before is not reused
 
-    def _look_at(self, name: str, data: bytes, words: list[str]) -> Seen:
-        try:
-            image = load_image(data, name=name)
-        except VlmcapError as error:
-            return Seen(problem=str(error))
-        try:
-            return Seen(self.look(image, words))
-        except VlmcapError:
-            raise  # the model can't be had, so no image would fare better
-        except Exception as error:  # an odd size, say, or too little memory
-            return Seen(problem=f"The model failed: {error!r}")
+    def _words(self, query: Query) -> dict[str, str]:
+        return {self.wording(phrase): phrase for phrase in query.phrases} if self.wording else {}
 
-    def _seen(self, jobs: dict[str, tuple[Query, list[str]]], ask: Asker) -> dict[str, Seen]:
+    def _key(self, query: Query) -> str:
+        try:
+            content = file_hash(query.path)
+        except OSError:
+            content = f"unreadable: {query.path}"
+        model = [self.edition, self.settings["model"], value_hash(self.settings)[:16], _AS_LOADED]
+        return value_hash([value_hash(model), content, json.dumps(list(self._words(query)))])
+
+    def _look(self, queries: dict[str, Query], scheduler: str | None) -> Iterator[tuple[str, Seen]]:
+        """What there is under each key, with one image at a time for each worker."""
+        with executor(scheduler) as (pool, workers):
+            for keys in batches(list(queries), workers()):
+                looks = {}
+                for key, query in ((key, queries[key]) for key in keys):
+                    try:
+                        work = query.image, read_bytes(query.path), list(self._words(query))
+                    except VlmcapError as error:
+                        yield key, Seen(problem=str(error))
+                    else:
+                        looks[key] = pool.submit(_look_at, self.look, *work)
+                yield from ((key, look.result()) for key, look in looks.items())
+
+    def _seen(self, queries: dict[str, Query], ask: Asker) -> dict[str, Seen]:
         """What there is under each key. Whatever the cache lacks is looked at, and kept."""
-        with ReplyCache(ask.cache) as cache, executor(ask.scheduler) as (pool, workers):
-            rows = {key: row for key in jobs if (row := cache.get(key))}
-            seen = {
-                key: Seen([Found(**thing) for thing in json.loads(row["text"])]) for key, row in rows.items()
-            }
-            with progress_bar(len(jobs) - len(seen), self.settings["model"], "image") as bar:
-                for keys in batches([key for key in jobs if key not in seen], workers()):
-                    work = [(jobs[key][0].image, read_bytes(jobs[key][0].path), jobs[key][1]) for key in keys]
-                    seen.update(zip(keys, pool.map(self._look_at, *zip(*work, strict=True)), strict=True))
-                    cache.add(
-                        {key: self._row(jobs[key][0], seen[key]) for key in keys if not seen[key].problem}
-                    )
-                    bar.update(len(keys))
+        seen, model = {}, self.settings["model"]
+        with ReplyCache(ask.cache) as cache:
+            for key in queries:
+                with suppress(KeyError, TypeError, ValueError):  # a row that is missing or damaged
+                    things = json.loads((cache.get(key) or {})["text"])
+                    seen[key] = Seen([Found(**thing) for thing in things])
+            new = {key: query for key, query in queries.items() if key not in seen}
+            if getattr(ask, "dry_run", False):
+                ask.note_plan(model, len(queries), len(seen))  # type: ignore[attr-defined]
+                return seen | dict.fromkeys(new, Seen(problem="Not looked at in a dry run."))
+            with progress_bar(len(new), model, "image") as bar:
+                for key, one in self._look(new, ask.scheduler) if new else ():
+                    seen[key], text = one, json.dumps(list(map(asdict, one.found)))
+                    if not one.problem:
+                        cache.put(
+                            [(key, json.dumps({"image": new[key].image, "model": model, "text": text}))]
+                        )
+                    bar.update()
+        for problem in dict.fromkeys(one.problem for one in seen.values() if one.problem):
+            warn(problem)
         return seen
 
-    def _row(self, query: Query, seen: Seen) -> Record:
-        return {
-            "image": query.image,
-            "model": self.settings["model"],
-            "text": json.dumps(list(map(asdict, seen.found))),
-        }
-
     def find(self, queries: Sequence[Query], ask: Asker) -> list[Seen]:
-        identity = value_hash([None, self.settings["model"], value_hash(self.settings)[:16], _AS_LOADED])
-        asked = [
-            {self.wording(phrase): phrase for phrase in query.phrases} if self.wording else {}
-            for query in queries
-        ]
-        keys = [
-            value_hash([identity, file_hash(query.path), json.dumps(list(words))])
-            for query, words in zip(queries, asked, strict=True)
-        ]
-        seen = self._seen(dict(zip(keys, zip(queries, map(list, asked), strict=True), strict=True)), ask)
-        for problem in {one.problem for one in seen.values() if one.problem}:
-            warn(problem)
-        answers = []
-        for query, words, key in zip(queries, asked, keys, strict=True):
+        keys = list(map(self._key, queries))
+        seen, answers = self._seen(dict(zip(keys, queries, strict=True)), ask), []
+        for key, query in zip(keys, queries, strict=True):
+            words = self._words(query)
             found = [thing.called(words.get(thing.label, thing.label)) for thing in seen[key].found]
             answers.append(replace(seen[key], found=only(found, query.phrases) if query.phrases else found))
         return answers
 
-
+# %% ../../nbs/lib/judges/finders.ipynb #d0f6b595
 _WORDINGS: dict[str, Callable[[str], str]] = {
     "plain": plural,
     "singular": singular,
@@ -205,13 +220,19 @@ def detector(name: str, threshold: float | None, size: int | None, wording: str)
     level = threshold or (0.3 if model.is_open else 0.9 if model.kind == "detr" else 0.5)
     settings = {"model": name, "revision": model.revision, "threshold": level, "size": size}
     classes, words = (None, _WORDINGS[wording]) if model.is_open else (classes_of(model), None)
-    return Tool(lambda image, words: _kept(model).detect(image, level, words), settings, classes, words)
+    edition = 2 if "grounding-dino" in model.kind else None
+    return Tool(
+        lambda image, words: _kept(model).detect(image, level, words), settings, classes, words, edition
+    )
 
 
 def segmenter(name: str, threshold: float | None) -> Tool:
     model, level = Segmenter(name), threshold or 0.5
     settings = {"model": name, "revision": model.revision, "threshold": level, "masks": True}
-    return Tool(lambda image, _: _kept(model).segment(image, level), settings, classes_of(model))
+    edition = None if model.kind == "detr" else 2
+    return Tool(
+        lambda image, _: _kept(model).segment(image, level), settings, classes_of(model), None, edition
+    )
 
 
 def ocr() -> Tool:
@@ -221,10 +242,12 @@ def ocr() -> Tool:
     )
 
 # %% ../../nbs/lib/judges/finders.ipynb #b8618418
-def read_marks(reply: Reply, form: str, phrases: Sequence[str]) -> Seen:
+def read_marks(
+    reply: Reply, form: str, phrases: Sequence[str], pixels: tuple[int, int] = QWEN_PIXELS
+) -> Seen:
     """What a grounding model's reply shows of `phrases`."""
     try:
-        found = parse_grounding(without_reasoning(reply.text), form, reply.size or (1, 1))
+        found = parse_grounding(without_reasoning(reply.text), form, reply.size or (1, 1), pixels)
     except VlmcapError as error:
         return Seen(problem=str(error), reply=reply)
     labels, noun = {singular(thing.label) for thing in found}, phrases[0].split()[-1]
@@ -235,11 +258,20 @@ def read_marks(reply: Reply, form: str, phrases: Sequence[str]) -> Seen:
 
 
 class Grounder(Finder):
-    """A vision-language model that answers in the format `form`."""
+    """A vision-language model that answers in the format `form`. It resizes an image to an area within `pixels`."""
 
-    def __init__(self, backend: Backend, form: str, *, points: bool, wording: str) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        form: str,
+        *,
+        points: bool,
+        wording: str,
+        pixels: tuple[int, int] = QWEN_PIXELS,
+    ) -> None:
         self.backend, self.form, self.points, self.wording = backend, form, points, wording
         self.settings = {"model": backend.name, "revision": backend.revision(), **backend.settings()}
+        self.pixels = pixels
 
     def _prompt(self, query: Query) -> str:
         phrases = [plural(phrase) if self.wording == "plain" else phrase for phrase in query.phrases]
@@ -252,7 +284,7 @@ class Grounder(Finder):
         return [
             Seen(problem=problem, reply=reply)
             if (problem := call_problem(reply))
-            else read_marks(reply, self.form, query.phrases)
+            else read_marks(reply, self.form, query.phrases, self.pixels)
             for query, reply in zip(queries, replies, strict=True)
         ]
 
@@ -260,7 +292,7 @@ class Grounder(Finder):
 class Supplied(Finder):
     """A table of replies in the format `form`, or without a format, of masks."""
 
-    def __init__(self, path: Path, form: str | None) -> None:
+    def __init__(self, path: Path, form: str | None, pixels: tuple[int, int] = QWEN_PIXELS) -> None:
         table = read_table(path, expect=[*IMAGE_COLUMNS, *TEXT_COLUMNS, "label", "mask"])
         cells = table.texts(table.need(*TEXT_COLUMNS) if form else table.need("mask"), allow_empty=True)
         keys = zip(
@@ -268,7 +300,7 @@ class Supplied(Finder):
             map(singular, table.texts(table.need("label"))),
             strict=True,
         )
-        self.form, self.rows = form, dict[tuple[str, str], list[str]]()
+        self.form, self.pixels, self.rows = form, pixels, dict[tuple[str, str], list[str]]()
         for position, (key, cell) in enumerate(zip(keys, cells, strict=True)):
             if form and key in self.rows:
                 raise table.error(
@@ -286,7 +318,7 @@ class Supplied(Finder):
         try:
             image = load_image(query.path)
             if self.form:
-                return read_marks(Reply(cells[0], size=image.size), self.form, query.phrases)
+                return read_marks(Reply(cells[0], size=image.size), self.form, query.phrases, self.pixels)
             return Seen(
                 [
                     one

@@ -17,12 +17,13 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from ..detection.detector import DEFAULT_DETECTOR, plural
-from ..detection.grounding import FORMATS
+from ..detection.grounding import FORMATS, QWEN_PIXELS
 from ..errors import VlmcapError, check_choice, quoted, validated
 from ..files.captions import IMAGE_COLUMNS, match_images
 from ..files.tables import read_table
 from ..files.text import value_hash
 from ..inference.backend import Backend, Model, Models, labelled, make_backend, parse_spec
+from ..inference.local import TransformersBackend
 from ..inference.run import Request
 from .checks import CHECK_COLUMNS, Item, verdict_column
 from vlmcap.judges.finders import (
@@ -122,12 +123,13 @@ def by_majority(rulings: Mapping[str, Ruling]) -> Ruling:
 
 # %% ../../nbs/lib/judges/judges.ipynb #e40a5c6c
 _METHODS = ["wording", "joint", "upscale", "colour", "crop"]
+_PIXELS = ["min_pixels", "max_pixels"]
 _OPTIONS = {
     "detector": ["threshold", "size", *_METHODS],
-    "grounding": ["format", "geometry", *_METHODS],
+    "grounding": ["format", "geometry", *_PIXELS, *_METHODS],
     "segmenter": ["threshold", "colour", "crop"],
     "masks": ["colour"],
-    "boxes": ["format", "colour"],
+    "boxes": ["format", "colour", *_PIXELS],
     "ocr": ["upscale"],
     "table": ["column"],
     "majority": [],
@@ -140,6 +142,8 @@ class _Options(BaseModel):
     threshold: float | None = Field(None, gt=0, lt=1)
     size: int | None = Field(None, ge=32, le=4000)  # the shorter side that a detector sees
     format: str | None = None
+    min_pixels: int = Field(QWEN_PIXELS[0], ge=28**2)
+    max_pixels: int = Field(QWEN_PIXELS[1], ge=28**2)
     geometry: Literal["boxes", "points"] = "boxes"
     wording: Literal["plain", "singular", "referring"] = "plain"
     joint: bool = False
@@ -168,19 +172,34 @@ def _model(model: Model, shared: Mapping[str, Any], name: str | None) -> Backend
     return backend
 
 # %% ../../nbs/lib/judges/judges.ipynb #8a2a4fb5
+def _pixels(options: _Options, backend: Backend | None = None) -> tuple[int, int]:
+    """The range of areas to which Qwen2.5-VL's images are resized. A local model's processor knows it."""
+    local = backend if isinstance(backend, TransformersBackend) else None
+    if options.model_fields_set & set(_PIXELS) and (local or options.format != "qwen2.5-vl"):
+        raise VlmcapError("min_pixels and max_pixels are for format=qwen2.5-vl, on a server or from a file.")
+    if options.min_pixels > options.max_pixels:
+        raise VlmcapError("min_pixels must not be more than max_pixels.")
+    if local and options.format == "qwen2.5-vl":
+        size = local.processor.image_processor.size
+        if size.get("shortest_edge") and size.get("longest_edge"):
+            return size["shortest_edge"], size["longest_edge"]
+    return options.min_pixels, options.max_pixels
+
+
 def _finder(kind: str, target: str, options: _Options, model: Callable[[], Backend]) -> Finder:
     if kind in ("grounding", "boxes"):
         check_choice(f"format (add ,format=... to the {kind} judge):", options.format, FORMATS)
     if kind == "grounding":
+        backend, form, points = model(), str(options.format), options.geometry == "points"
         return Grounder(
-            model(), str(options.format), points=options.geometry == "points", wording=options.wording
+            backend, form, points=points, wording=options.wording, pixels=_pixels(options, backend)
         )
     if kind == "detector":  # it resizes what it is given, so it must be told to see more
         size = options.size if options.upscale == 1 else round((options.size or 800) * options.upscale)
         return detector(target or DEFAULT_DETECTOR, options.threshold, size, options.wording)
     if kind == "segmenter":
         return segmenter(target, options.threshold)
-    return ocr() if kind == "ocr" else Supplied(Path(target).expanduser(), options.format)
+    return ocr() if kind == "ocr" else Supplied(Path(target).expanduser(), options.format, _pixels(options))
 
 # %% ../../nbs/lib/judges/judges.ipynb #82434629
 def _direct(backend: Backend) -> Judge:
@@ -210,7 +229,8 @@ def make_judge(spec: str, shared: Mapping[str, Any]) -> Judge:
     )
     if kind not in _OPTIONS:
         return _direct(model())
-    settings = {"kind": kind} | options.model_dump(include=set(_OPTIONS[kind]))
+    unsaid = set(_PIXELS) - mine.keys()  # plans that were frozen without them still hold
+    settings = {"kind": kind} | options.model_dump(include=set(_OPTIONS[kind]) - unsaid)
     if kind == "majority":
         return Judge(name, settings | {"members": target.split("+")}, None, tuple(target.split("+")))
     if kind == "table":
