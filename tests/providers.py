@@ -74,7 +74,9 @@ class Handler(BaseHTTPRequestHandler):
         time.sleep(1.5 if kind == "slow" else server.delay)
         with server.lock:
             server.active -= 1
-        if isinstance(kind, int):  # real providers do echo a wrong key
+        if isinstance(kind, tuple):
+            kind, reply = kind
+        elif isinstance(kind, int):  # real providers do echo a wrong key
             keys = [value for name, value in self.headers.items() if "key" in value]
             reply = {"error": {"code": kind, "message": f"Trouble with {keys}"}}
         else:
@@ -91,13 +93,14 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(
                 "Content-Type", "text/event-stream" if body.get("stream") else "application/json"
             )
-            self.send_header("Retry-After", "1.2" if kind == 429 else "0")
+            if "retryDelay" not in str(reply):
+                self.send_header("Retry-After", "1.2" if kind == 429 and "Trouble" in str(reply) else "0")
             self.end_headers()
             self.wfile.write((anthropic_stream(reply) if body.get("stream") else json.dumps(reply)).encode())
 
 
 class Provider(ThreadingHTTPServer):
-    """Answers as `script` says and after that as `then` does: a kind of reply, or an HTTP status."""
+    """Answers as `script` says and after that as `then` does: a kind of reply, a status, or (status, body)."""
 
     request_queue_size = 64
 

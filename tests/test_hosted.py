@@ -120,7 +120,7 @@ def test_the_token_cap_is_named_as_the_server_wants(provider, pictures):
 
 def test_the_size_that_was_sent_is_recorded(provider):
     Image.new("RGB", (3136, 1000)).save("wide.png")
-    record = ask("anthropic:x", "wide.png", rotate=90)
+    record = ask("anthropic:claude-sonnet-4-5", "wide.png", rotate=90)
     sent = provider.requests[0]["body"]["messages"][0]["content"][0]["source"]["data"]
     assert (
         Image.open(io.BytesIO(base64.b64decode(sent))).size

@@ -3,7 +3,13 @@ const $ = (id) => document.getElementById(id);
 const KEY_NAMES = { ArrowLeft: "←", ArrowRight: "→" };
 const ZOOMS = [1, 2, 4];
 
-let judge = localStorage.getItem("judge") ?? "";
+// A browser may deny storage to a page inside a notebook, which then asks for the name after each reload.
+let remembered = {};
+try {
+  remembered = localStorage;
+} catch {}
+
+let judge = remembered.judge ?? "";
 let state = {};
 let busy = false;
 let shownAt = 0;
@@ -130,7 +136,7 @@ $("counting").onsubmit = (event) => {
 
 function become(name) {
   judge = name.trim().replace(/\s+/g, " ");
-  localStorage.setItem("judge", judge);
+  remembered.judge = judge;
   act("next");
 }
 $("rename").onclick = () => become("");

@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['app', 'rebuild', 'init', 'run', 'main']
 
-# %% ../../nbs/lib/cli/app.ipynb #983c2157
-import io
+# %% ../../nbs/lib/cli/app.ipynb #a4adf9f4
 import os
 import sys
 import warnings
@@ -21,7 +20,7 @@ import typer
 import vlmcap
 from . import arena, bench, judge, scale
 from .options import FORMAT, Flag, Format, argument, folder, note, show, takes
-from ..errors import VlmcapError, VlmcapWarning, counted
+from ..errors import VlmcapError, VlmcapWarning, counted, repeated
 
 # %% ../../nbs/lib/cli/app.ipynb #1260660c
 @takes(
@@ -84,7 +83,24 @@ def _root(
         print(f"vlmcap {version('vlmcap')}" if show_version else context.get_help())
         raise typer.Exit
 
-# %% ../../nbs/lib/cli/app.ipynb #413d688b
+# %% ../../nbs/lib/cli/app.ipynb #123744e6
+def _refuse_repeats(arguments: Sequence[str]) -> None:
+    """Left alone, an option that is given twice would silently take its last value."""
+    command: Any = typer.main.get_command(app)
+    for word in arguments:
+        command = getattr(command, "commands", {}).get(word, command)
+    single = {
+        name
+        for one in command.params
+        if not (one.multiple or getattr(one, "is_flag", True))
+        for name in one.opts
+    }
+    if twice := repeated(name for word in arguments if (name := word.partition("=")[0]) in single):
+        raise VlmcapError(
+            f"{twice[0]} is given twice, and takes one value. Keep one, or run the command for each."
+        )
+
+
 def run(arguments: Sequence[str]) -> int:
     """Run one command line and return its exit status."""
     said: set[str] = set()
@@ -98,6 +114,7 @@ def run(arguments: Sequence[str]) -> int:
         warnings.simplefilter("always", VlmcapWarning)
         warnings.showwarning = say_once
         try:
+            _refuse_repeats(arguments)
             return int(app(list(arguments), prog_name="vlmcap", standalone_mode=False) or 0)
         except VlmcapError as error:
             note(f"error: {error}")
@@ -111,12 +128,16 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> None:
     """The `vlmcap` script."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    # Always buffered, since unbuffered output passes over a write that fits only in part.
+    sys.stdout = open(sys.stdout.fileno(), "w", encoding="utf-8", errors="backslashreplace", closefd=False)  # noqa: SIM115
     try:
         status = run(sys.argv[1:])
         sys.stdout.flush()
-    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+    except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        status = 0
+        status = (
+            0 if isinstance(error, BrokenPipeError) else 2
+        )  # a reader such as `head` may have seen enough
+        if status:
+            note(f"error: Could not use {error.filename or 'standard output'}: {error.strerror or error}.")
     sys.exit(status)

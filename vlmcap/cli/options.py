@@ -7,7 +7,7 @@ __all__ = ['REQUIRED', 'names', 'pairs', 'file', 'folder', 'column', 'FORMAT', '
            'records_file', 'store_file', 'showing', 'PAGE', 'ASKING', 'Format', 'Flag', 'takes', 'argument', 'show',
            'note', 'show_costs', 'show_run', 'serve']
 
-# %% ../../nbs/lib/cli/options.ipynb #5e270d7d
+# %% ../../nbs/lib/cli/options.ipynb #79db81bc
 import inspect
 import sys
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from ..errors import VlmcapError, quoted
+from ..errors import VlmcapError, printable, quoted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -96,7 +96,7 @@ def argument(name: str, help: str, kind: Any = Path, default: Any = REQUIRED) ->
     """What a command takes by position."""
     return Flag(kind, help, name, default=default, positional=True)
 
-# %% ../../nbs/lib/cli/options.ipynb #753dbdcd
+# %% ../../nbs/lib/cli/options.ipynb #6d73c0a1
 FORMAT = Flag(Format, "How to print the result.", name="--format", default=Format.table)
 IMAGES = folder("The images. Default: the table's folder.")
 REPORT = folder("Write a report there.")
@@ -132,6 +132,8 @@ ASKING = {
     "hourly_rate": Flag(float, "Dollars an hour for this machine."),
     "base_url": Flag(str, "A server such as vLLM, Ollama, Fireworks or xAI."),
     "concurrency": Flag(int, "Hosted calls in flight. Default: 8."),
+    "reasoning_effort": Flag(str, "How hard a hosted model thinks, such as none, low or high."),
+    "extra": pairs("Any other of a provider's options, as in top_p=0.9.", "NAME=VALUE"),
     "timeout": Flag(float, "Seconds for one hosted call. Default: 300."),
     "retries": Flag(int, "Further tries of a failed hosted call. Default: 5."),
     "budget": Flag(float, "Stop before spending more dollars than this."),
@@ -139,20 +141,23 @@ ASKING = {
     "scheduler": Flag(str, "Run on this Dask cluster.", "ADDRESS"),
 }
 
-# %% ../../nbs/lib/cli/options.ipynb #a0dad63a
+# %% ../../nbs/lib/cli/options.ipynb #df20c622
 def show(result: "pd.DataFrame | list[dict[str, Any]]", form: Format) -> None:
     """Print a table, or records as one."""
     import pandas as pd
 
     from vlmcap.files.records import to_csv, to_json, to_text
 
-    sys.stdout.write({"table": to_text, "csv": to_csv, "json": to_json}[form](pd.DataFrame(result)))
+    text = {"table": to_text, "csv": to_csv, "json": to_json}[form](pd.DataFrame(result))
+    sys.stdout.write(
+        printable(text) if sys.stdout.isatty() else text
+    )  # a file or a pipe gets the data as it is
 
 
 def note(message: object) -> None:
     """Print something that is not the result."""
     sys.stdout.flush()
-    print(message, file=sys.stderr, flush=True)
+    print(printable(message), file=sys.stderr, flush=True)
 
 
 def show_costs(table: "pd.DataFrame", form: Format) -> None:

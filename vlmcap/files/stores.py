@@ -6,12 +6,12 @@
 __all__ = ['CacheLike', 'PERSON', 'MODEL', 'is_store', 'store_errors', 'store_kind', 'Store', 'Cache', 'ReplyCache',
            'StoredLabels', 'existing_labels', 'export']
 
-# %% ../../nbs/lib/files/stores.ipynb #c105b033
+# %% ../../nbs/lib/files/stores.ipynb #e9911fd2
 import json
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
@@ -19,17 +19,24 @@ from typing import Any, ClassVar, Self, TypeGuard
 
 import pandas as pd
 
-from ..errors import VlmcapError, check_version, checked
+from ..errors import VlmcapError, check_version, checked, warn
+from .records import Record, locked
 from .text import PathLike, as_path, is_path
 from ..settings import cache_folder
 
-# %% ../../nbs/lib/files/stores.ipynb #8de7bf62
+# %% ../../nbs/lib/files/stores.ipynb #ff6011e5
 def is_store(source: object) -> TypeGuard[PathLike]:
     """Whether `source` names an SQLite file."""
     if is_path(source):
         with suppress(OSError), as_path(source).open("rb") as file:
             return file.read(16) == b"SQLite format 3\0"
     return False
+
+
+def _damaged(path: object) -> VlmcapError:
+    return VlmcapError(
+        f"{path} is damaged. Restore a copy, or save what is left with the .recover command of sqlite3."
+    )
 
 
 @contextmanager
@@ -39,6 +46,12 @@ def store_errors(path: Path | str) -> Iterator[None]:
         yield
     except (sqlite3.DatabaseError, OSError) as error:
         raise VlmcapError(f"Could not use {path}: {getattr(error, 'strerror', None) or error}.") from error
+    except (
+        json.JSONDecodeError,
+        UnicodeDecodeError,
+        TypeError,
+    ) as error:  # SQLite does not check what is inside a row
+        raise _damaged(path) from error
 
 
 def _connect(path: Path | str) -> sqlite3.Connection:
@@ -63,7 +76,7 @@ def store_kind(path: Path) -> str | None:
     with store_errors(path), closing(_connect(path)) as db:
         return _identity(db)[0]
 
-# %% ../../nbs/lib/files/stores.ipynb #cfcfdc6c
+# %% ../../nbs/lib/files/stores.ipynb #3a71b44f
 class Store(AbstractContextManager["Store"]):
     """A store of one `kind`, opened or begun; `None` is one in memory. `steps[n]` is the SQL from format n to n + 1."""
 
@@ -76,7 +89,10 @@ class Store(AbstractContextManager["Store"]):
             if path is not None:
                 path.parent.mkdir(parents=True, exist_ok=True)
             self.db = on_failure.enter_context(closing(_connect(path or ":memory:")))
-            if _identity(self.db) != (self.kind, len(self.steps)):
+            identity = _identity(self.db)
+            if path is not None and path.stat().st_size % self.rows("PRAGMA page_size")[0][0]:
+                raise _damaged(path)  # cut short, which SQLite would read as zeros
+            if identity != (self.kind, len(self.steps)):
                 self._upgrade()
             on_failure.pop_all()
 
@@ -113,7 +129,7 @@ class Store(AbstractContextManager["Store"]):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-# %% ../../nbs/lib/files/stores.ipynb #283663f9
+# %% ../../nbs/lib/files/stores.ipynb #4c3608f9
 class Cache(Store):
     """A store whose one table is called after its `kind`, and starts with the column `key`."""
 
@@ -146,14 +162,26 @@ class ReplyCache(Cache):
         else:
             super().__init__(as_path(where))
 
-    def get(self, key: str) -> dict[str, Any] | None:
-        return None if (row := self.find(key)) is None else dict(json.loads(row["reply"]))
+    def get(self, key: str) -> Record | None:
+        """The reply under `key`. A damaged one is as good as none."""
+        rows = self.rows("SELECT CAST(reply AS BLOB) FROM replies WHERE key = ?", key)
+        with suppress(IndexError, ValueError, TypeError):
+            if isinstance((reply := dict(json.loads(rows[0][0]))).get("text"), str):
+                return reply
+        if rows:
+            warn(f"{self.path} has damaged replies, which are left out. A run asks for them again.")
+        return None
 
-    def add(self, replies: Mapping[str, Mapping[str, Any]]) -> None:
-        """If two runs race, the first reply stays."""
-        self.put([(key, json.dumps(reply)) for key, reply in replies.items() if self.get(key) is None])
+    def add(self, replies: Mapping[str, Record]) -> None:
+        self.put([(key, json.dumps(reply)) for key, reply in replies.items()])
 
-# %% ../../nbs/lib/files/stores.ipynb #1e1b1e3c
+    def claim(self, key: str) -> AbstractContextManager[None]:
+        """Held while a reply is asked for. Entering it raises `TimeoutError` if another run is asking."""
+        if not isinstance(self.path, Path):
+            return nullcontext()
+        return locked(self.path.resolve().with_suffix(f".{key[:20]}"), wait=False)
+
+# %% ../../nbs/lib/files/stores.ipynb #c3d5355e
 PERSON, MODEL = "person", "model-labelled"
 
 
@@ -176,24 +204,23 @@ class StoredLabels(Store):
 
     def get(self, key: str) -> Any:
         """A fact about the study, or `None`."""
-        return next(
-            (json.loads(row[0]) for row in self.rows("SELECT value FROM study WHERE key = ?", key)), None
-        )
+        with store_errors(self.path):
+            return next(
+                (json.loads(row[0]) for row in self.rows("SELECT value FROM study WHERE key = ?", key)), None
+            )
 
     def table(self) -> pd.DataFrame:
         """The answers in the order given, each with its item, judge, time and seconds taken."""
-        column = self.get("answer_column")
-        return pd.DataFrame(
-            json.loads(row["item"])
-            | {
-                column: row["answer"],
-                "judge": row["judge"],
-                "labeller": row["labeller"],
-                "duration": row["duration"],
-            }
-            | {"time": datetime.fromtimestamp(row["answered"], UTC).isoformat(timespec="milliseconds")}
-            for row in self.rows("SELECT * FROM tickets WHERE state = 'answered' ORDER BY answered, slot")
-        )
+        names = {self.get("answer_column"): "answer"} | {
+            name: name for name in ("judge", "labeller", "duration")
+        }
+        with store_errors(self.path):
+            return pd.DataFrame(
+                json.loads(row["item"])
+                | {column: row[name] for column, name in names.items()}
+                | {"time": datetime.fromtimestamp(row["answered"], UTC).isoformat(timespec="milliseconds")}
+                for row in self.rows("SELECT * FROM tickets WHERE state = 'answered' ORDER BY answered, slot")
+            )
 
 
 @contextmanager
@@ -206,14 +233,13 @@ def existing_labels(path: Path, task: str | None = None) -> Iterator[StoredLabel
             raise VlmcapError(f"{path} holds {found}, not {task}.")
         yield store
 
-# %% ../../nbs/lib/files/stores.ipynb #9b38081c
+# %% ../../nbs/lib/files/stores.ipynb #06d94250
 @checked
 def export(store: PathLike) -> pd.DataFrame:
     """What a store of votes, answers or labels, or a reply cache, holds."""
     if store_kind(path := as_path(store)) == ReplyCache.kind:
         with ReplyCache(path) as cache:
-            return pd.DataFrame(
-                json.loads(row[0]) for row in cache.rows("SELECT reply FROM replies ORDER BY rowid")
-            )
+            keys = cache.rows("SELECT key FROM replies ORDER BY rowid")
+            return pd.DataFrame(filter(None, (cache.get(key) for (key,) in keys)))
     with existing_labels(path) as labels:
         return labels.table()

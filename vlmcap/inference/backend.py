@@ -6,10 +6,13 @@
 __all__ = ['Status', 'Describe', 'Model', 'Models', 'Options', 'make_options', 'parse_spec', 'parse_model', 'Question', 'Answer',
            'Backend', 'Reply', 'FunctionBackend', 'make_backend', 'labelled', 'make_backends']
 
-# %% ../../nbs/lib/inference/backend.ipynb #b35c5d8f
+# %% ../../nbs/lib/inference/backend.ipynb #c9222b1a
 import inspect
+import json
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from importlib.metadata import entry_points
@@ -19,13 +22,13 @@ from urllib.parse import urlsplit
 
 import numpy as np
 from PIL import Image
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator
 
 from ..errors import VlmcapError, check_choice, listing, quoted, repeated, validated
 from ..files.records import RECORD_FORMAT, Record
 from ..files.text import value_hash
 
-# %% ../../nbs/lib/inference/backend.ipynb #2759cc51
+# %% ../../nbs/lib/inference/backend.ipynb #7337f66f
 class Options(BaseModel):
     """How a model is asked. A backend ignores the options that do not concern it."""
 
@@ -56,6 +59,8 @@ class Options(BaseModel):
     retries: int = Field(default=5, ge=0)
     input_price: float | None = Field(default=None, ge=0)  # dollars a million tokens
     output_price: float | None = Field(default=None, ge=0)
+    reasoning_effort: str | None = None  # such as none, low or high
+    extra: dict[str, JsonValue] = {}  # any other of the provider's options
 
     @field_validator("base_url")
     @classmethod
@@ -66,13 +71,32 @@ class Options(BaseModel):
 
 
 def make_options(values: Mapping[str, Any]) -> Options:
-    """Checked options. Those that are `None` take their default."""
-    return validated(
-        Options, {key: value for key, value in values.items() if value is not None}, "model option"
-    )
+    """Checked options. Those that are `None` take their default, and `extra.a.b=1` is `extra={"a": {"b": 1}}`."""
+    given = {key: value for key, value in values.items() if value is not None}
+    dotted = {key.removeprefix("extra."): given.pop(key) for key in list(given) if key.startswith("extra.")}
+    options, nested = validated(Options, given, "model option"), dict[str, Any]()
+    for path, value in (options.extra | dotted).items():
+        *outer, last = path.split(".")
+        place = nested
+        for name in outer:
+            if not isinstance(place := place.setdefault(name, {}), dict):
+                raise VlmcapError(f"The extra option {quoted(name)} is given both a value and parts.")
+        place[last] = value
+        with suppress(ValueError, TypeError):  # text from a command line may stand for a number or a list
+            place[last] = json.loads(place[last])
+    return options.model_copy(update={"extra": nested})
 
-# %% ../../nbs/lib/inference/backend.ipynb #e49b2d21
-_IN_LABEL = ("max_tokens", "temperature", "max_side", "rotate", "tiling", "dtype", "revision")
+# %% ../../nbs/lib/inference/backend.ipynb #ffaeed30
+_IN_LABEL = (
+    "max_tokens",
+    "temperature",
+    "max_side",
+    "rotate",
+    "tiling",
+    "dtype",
+    "revision",
+    "reasoning_effort",
+)
 
 
 def parse_spec(text: str) -> tuple[str, dict[str, str | None]]:
@@ -96,10 +120,11 @@ def parse_model(text: str, shared: Mapping[str, Any]) -> tuple[str, str, Options
         raise VlmcapError(
             f"After {quoted(head)} come options such as ,rotate=90. Give each model its own --model."
         )
-    label = ",".join([head, *(f"{key}={own[key]}" for key in _IN_LABEL if key in own)])
+    shown = [*_IN_LABEL, *(key for key in own if key.startswith("extra."))]
+    label = ",".join([head, *(f"{key}={own[key]}" for key in shown if key in own)])
     return prefix.lower(), name, make_options({**shared, "name": label, **own})
 
-# %% ../../nbs/lib/inference/backend.ipynb #94c69663
+# %% ../../nbs/lib/inference/backend.ipynb #58516c8f
 Status = Literal["ok", "refused", "truncated", "error"]
 
 
@@ -109,6 +134,7 @@ class Question:
 
     image: Image.Image
     prompt: str
+    may_repeat: bool = True  # whether the budget allows another try after a time-out
 
 
 @dataclass(frozen=True)
@@ -125,6 +151,8 @@ class Answer:
     revision: str | None = None  # if the reply names the weights that served it
     dtype: str | None = None
     size: tuple[int, int] | None = None  # if the backend had to shrink the image
+    reasoning: str = ""
+    unmetered: int = 0  # tries that may be billed though no tokens were reported, such as time-outs
 
 
 class Backend(ABC):
@@ -157,6 +185,10 @@ class Backend(ABC):
         """Whether a cached reply may be used. One that a fault of an earlier release spoilt may not."""
         return True
 
+    def most_input_tokens(self, size: tuple[int, int]) -> int:
+        """The most that an image of this size is known to count: a token for 28 × 28 pixels up to 16,384, and a margin."""
+        return 3000 + min(16_384, size[0] * size[1] // 28**2)
+
     def check(self) -> None:
         """Raise `VlmcapError` if it is already clear that no call can work."""
         return
@@ -173,7 +205,17 @@ class Backend(ABC):
     def answer(self, questions: Sequence[Question]) -> list[Answer]:
         """One answer for each question. Raise `VlmcapError` only for what dooms the whole run."""
 
-# %% ../../nbs/lib/inference/backend.ipynb #8e4c0d83
+# %% ../../nbs/lib/inference/backend.ipynb #c6e2611e
+_REFUSAL = re.compile(
+    r"\W*(?:(?:I['’]m|I am) (?:\w+ )?(?:sorry|afraid)|sorry|I apologi[sz]e|unfortunately|as an? [\w -]{1,40})?[,.!]? ?(?:but )?"
+    r"I(?: am|['’]m)? (?:can['’]?t|can ?not|unable|not able|won['’]t|will not|must decline|do(?: not|n['’]t) feel comfortable)\b",
+    re.IGNORECASE,
+)
+_AFTER_ALL = re.compile(
+    r"\b(?:image|picture|photo\w*|it) (?:shows|depicts|features)|\bI (?:can )?see\b", re.IGNORECASE
+)
+
+
 @dataclass(frozen=True)
 class Reply(Answer):
     """An answer in its context. One whose question was never sent has no `size`."""
@@ -188,15 +230,21 @@ class Reply(Answer):
     image_sha256: str = ""
     cost: float | None = None
 
+    @property
+    def likely_refusal(self) -> bool:
+        """Whether the text is a short apology, which providers send as an ordinary reply."""
+        return len(self.text) < 400 and bool(_REFUSAL.match(self.text)) and not _AFTER_ALL.search(self.text)
+
     def record(self) -> Record:
         values = dict.fromkeys(["image", "model", "prompt"]) | vars(self)
         width, height = values.pop("size") or (None, None)
-        return values | {"width": width, "height": height, "format_version": RECORD_FORMAT}
+        values |= {"width": width, "height": height, "likely_refusal": self.likely_refusal}
+        return values | {"format_version": RECORD_FORMAT}
 
     @classmethod
     def from_record(cls, record: Record) -> "Reply":
         known = {name: record[name] for name in cls.__dataclass_fields__ if name in record}
-        return cls(**known, size=record["width"] and (record["width"], record["height"]))
+        return cls(**known, size=(record["width"], record["height"]) if record.get("width") else None)
 
 # %% ../../nbs/lib/inference/backend.ipynb #db5ed8dd
 Describe = Callable[[Image.Image, str], str | int | Answer]

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['retry_after', 'fit_image', 'HostedBackend', 'OpenAIBackend', 'AnthropicBackend', 'GeminiBackend']
 
-# %% ../../nbs/lib/inference/hosted.ipynb #4e3ceafb
+# %% ../../nbs/lib/inference/hosted.ipynb #930a7e80
+import math
 import os
 import re
 import threading
@@ -14,30 +15,31 @@ from abc import abstractmethod
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from email.utils import parsedate_to_datetime
+from functools import reduce
 from typing import Any
 from urllib.parse import urlsplit
 
 import tenacity
 from PIL import Image
 
-from ..errors import VlmcapError, require
+from ..errors import VlmcapError, require, validated
 from ..files.images import encode_image
 from .backend import Answer, Backend, Options, Question, Status
 
 _LONGEST_WAIT = 3600
 
-# %% ../../nbs/lib/inference/hosted.ipynb #95ccf707
-def retry_after(headers: Mapping[str, str]) -> float | None:
-    """The seconds that a response asks us to wait, given as a number or a date."""
+# %% ../../nbs/lib/inference/hosted.ipynb #e893547b
+def retry_after(headers: Mapping[str, str], body: str = "") -> float | None:
+    """The seconds that a response asks us to wait, given in a header as a number or a date, or by Gemini in the body."""
     with suppress(KeyError, ValueError):
         return max(0.0, float(headers["retry-after-ms"]) / 1000)
     with suppress(KeyError, ValueError):
         return max(0.0, float(headers["retry-after"]))
     with suppress(KeyError, ValueError):
         return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
-    return None
+    return float(delay[1]) if (delay := re.search(r"retryDelay\W+(\d+(?:\.\d+)?)s", body)) else None
 
 # %% ../../nbs/lib/inference/hosted.ipynb #b907bae0
 def fit_image(image: Image.Image, *, max_side: int, max_bytes: int) -> tuple[bytes, str, tuple[int, int]]:
@@ -52,18 +54,59 @@ def fit_image(image: Image.Image, *, max_side: int, max_bytes: int) -> tuple[byt
             return data, "image/jpeg", image.size
         max_side = int(max(image.size) * 0.8)
 
-# %% ../../nbs/lib/inference/hosted.ipynb #861ad278
+# %% ../../nbs/lib/inference/hosted.ipynb #2330e409
 _DOOMED = re.compile(
     r"api.key.(not.valid|invalid)|incorrect api key|insufficient_quota|credit balance|invalid model|model_not_found",
     re.I,
 )
-_BLOCKED = re.compile(r"content.(policy|filter)", re.I)
+_BLOCKED = re.compile(r"content.(policy|filter)|moderation|flagged", re.I)
 
 
+@dataclass
 class _Passing(Exception):
-    """A failure that another try may not meet."""
+    """A failure that another try may not meet, after `wait` seconds. One that is `lost` may have been billed."""
 
-# %% ../../nbs/lib/inference/hosted.ipynb #98836422
+    problem: str
+    wait: float
+    lost: bool
+
+
+def _ending(reason: str | None) -> tuple[Status, str | None]:
+    """What a provider's reason for stopping means. One that is not known to be good is an error."""
+    kinds: dict[Status, str] = {
+        "ok": "^$|^stop|^end|^eos|^complete",
+        "truncated": "length|max_tokens|context_window",
+        "refused": "refusal|content_filter|safety|recitation|blocklist|prohibited|spii|armor",
+    }
+    status = next((status for status in kinds if re.search(kinds[status], reason or "", re.I)), None)
+    return status or "error", None if status in ("ok", "truncated") else f"the reply ended with {reason}"
+
+
+def _inside(value: Any, path: str) -> Any:
+    """A nested attribute of an SDK's reply, or `None` where any part is missing."""
+    return reduce(lambda outer, name: getattr(outer, name, None), path.split("."), value)
+
+
+def _failure(error: Exception, message: str, label: str) -> Answer:
+    """The answer that an SDK's error amounts to. One that dooms the run, or that may pass, is raised."""
+    status = getattr(error, "status_code", None) or getattr(error, "code", None)
+    status, said = status if isinstance(status, int) else 0, f"{error} {getattr(error, 'body', '')}"
+    problem = f"{f'HTTP {status}' if status else type(error).__name__}: {' '.join(message.split())[:300]}"
+    if status in (400, 403) and _BLOCKED.search(said):
+        return Answer(status="refused", error=problem)
+    if status in (401, 402, 403, 404) or _DOOMED.search(said):
+        raise VlmcapError(
+            f"{label} was turned away ({problem})\nCheck the key, its credit, the model's name and the base URL."
+        )
+    asked = retry_after(_inside(error, "response.headers") or {}, said) or 0
+    if (400 <= status < 500 and status not in (408, 409, 429)) or asked > _LONGEST_WAIT:
+        return Answer(status="error", error=problem)
+    unsent = any(
+        type(cause).__name__ in ("ConnectError", "ConnectTimeout") for cause in (error, error.__cause__)
+    )
+    raise _Passing(problem, asked, lost=status in (0, 504, 524) and not unsent)
+
+# %% ../../nbs/lib/inference/hosted.ipynb #f96a1402
 class HostedBackend(Backend):
     """A provider's API. A subclass connects and makes one call."""
 
@@ -90,11 +133,10 @@ class HostedBackend(Backend):
 
     def settings(self) -> dict[str, Any]:
         url = urlsplit(self.base_url or "")  # without a password or query, which may hold a key
-        return super().settings() | {
-            "base_url": f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path.rstrip('/')}"
-            if self.base_url
-            else None
-        }
+        address = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path.rstrip('/')}"
+        # Options that are not set stay out, so replies from before they existed keep their keys.
+        newer = self.options.model_dump(include={"reasoning_effort", "extra"}, exclude_defaults=True)
+        return super().settings() | {"base_url": self.base_url and address} | newer
 
     def _key(self) -> str:
         names = [self.options.key_env] if self.options.key_env else self.key_variables
@@ -123,43 +165,38 @@ class HostedBackend(Backend):
             text = text.replace(secret, "[hidden]") if secret and len(secret) > 7 else text
         return text
 
-    def _attempt(self, data: bytes, media_type: str, prompt: str) -> Answer:
-        """One call. A failure that may pass is raised as `_Passing`."""
-        assert self._stopped is not None
-        if self._stopped.wait(self._paused_until - time.monotonic()):
-            return Answer(status="error", error="the run was stopped")
-        try:
-            return self.call(data, media_type, prompt)
-        except Exception as error:
-            status = getattr(error, "status_code", None) or getattr(error, "code", None)
-            status = status if isinstance(status, int) else None
-            asked = retry_after(getattr(getattr(error, "response", None), "headers", None) or {})
-            problem = f"HTTP {status}" if status else type(error).__name__
-            problem += f": {' '.join(self._without_secrets(str(error)).split())[:300]}"
-        if status in (401, 402, 403, 404) or _DOOMED.search(problem):
-            raise VlmcapError(
-                f"{self.label} was turned away ({problem})\nCheck the key, the model's name and the base URL."
-            )
-        if status == 400 and _BLOCKED.search(problem):
-            return Answer(status="refused", error=problem)
-        if (status and 400 <= status < 500 and status not in (408, 409, 429)) or (asked or 0) > _LONGEST_WAIT:
-            return Answer(status="error", error=problem)
-        self._paused_until = max(self._paused_until, time.monotonic() + (asked or 0))  # for every thread
-        raise _Passing(problem)
+    def _ask(self, data: bytes, media_type: str, question: Question) -> Answer:
+        stopped, failures = self._stopped or threading.Event(), list[_Passing]()
 
-    def _ask(self, data: bytes, media_type: str, prompt: str) -> Answer:
-        assert self._stopped is not None
+        def attempt() -> Answer:
+            if stopped.wait(self._paused_until - time.monotonic()):
+                return Answer(status="error", error="the run was stopped")
+            try:
+                answer = self.call(data, media_type, question.prompt)
+            except Exception as error:
+                return _failure(error, self._without_secrets(str(error)), self.label)
+            return replace(answer, unmetered=int(not answer.input_tokens))
+
+        def again(error: BaseException) -> bool:
+            if isinstance(error, _Passing):
+                failures.append(error)
+                self._paused_until = max(
+                    self._paused_until, time.monotonic() + error.wait
+                )  # for every thread
+            return isinstance(error, _Passing) and (question.may_repeat or not error.lost)
+
         retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(_Passing),
+            retry=tenacity.retry_if_exception(again),
             stop=tenacity.stop_after_attempt(self.options.retries + 1),
             wait=tenacity.wait_exponential_jitter(initial=0.5, max=60, jitter=0.5),
-            sleep=tenacity.sleep_using_event(self._stopped),
+            sleep=tenacity.sleep_using_event(stopped),
             reraise=True,
         )
         try:
-            return retrying(self._attempt, data, media_type, prompt)
+            answer = retrying(attempt)
         except _Passing as error:
-            return Answer(status="error", error=str(error))
+            answer = Answer(status="error", error=error.problem)
+        return replace(answer, unmetered=answer.unmetered + sum(failure.lost for failure in failures))
 
     def answer(self, questions: Sequence[Question]) -> list[Answer]:
         answers = []
@@ -167,13 +204,14 @@ class HostedBackend(Backend):
             data, media_type, size = fit_image(
                 question.image, max_side=self.max_side, max_bytes=self.max_bytes
             )
-            answer = self._ask(data, media_type, question.prompt)
-            if answer.status == "ok" and not answer.text.strip():
+            answer = self._ask(data, media_type, question)
+            if answer.status == "ok" and not (answer.text + answer.reasoning).strip():
                 answer = replace(answer, status="error", error="the provider sent an empty reply")
-            answers.append(replace(answer, text=self._without_secrets(answer.text), size=size))
+            text, reasoning = map(self._without_secrets, (answer.text, answer.reasoning))
+            answers.append(replace(answer, text=text, reasoning=reasoning, size=size))
         return answers
 
-# %% ../../nbs/lib/inference/hosted.ipynb #4e6ed884
+# %% ../../nbs/lib/inference/hosted.ipynb #08034c5d
 class OpenAIBackend(HostedBackend):
     """The chat completions API."""
 
@@ -185,41 +223,59 @@ class OpenAIBackend(HostedBackend):
             api_key=key, base_url=self.base_url, timeout=self.options.timeout, max_retries=0
         )
 
+    def most_input_tokens(self, size: tuple[int, int]) -> int:
+        """GPT-4o mini counts 33 times as many tokens as GPT-4o, for up to eight tiles of 512 pixels."""
+        scale = min(1, 2048 / max(size), 768 / min(size))
+        tiles = math.prod(math.ceil(side * scale / 512) for side in size)
+        return 3000 + 5667 * tiles if "4o-mini" in self.name else super().most_input_tokens(size)
+
     def call(self, data: bytes, media_type: str, prompt: str) -> Answer:
-        own = not self.base_url or re.match(r"(chat)?gpt-\d|o\d", self.name)
-        settings: dict[str, Any] = {"max_completion_tokens" if own else "max_tokens": self.options.max_tokens}
-        if self.options.temperature is not None:
-            settings["temperature"] = self.options.temperature
+        own, options = not self.base_url or re.match(r"(chat)?gpt-\d|o\d", self.name), self.options
+        settings = options.model_dump(include={"temperature", "reasoning_effort"}, exclude_none=True)
+        settings["max_completion_tokens" if own else "max_tokens"] = options.max_tokens
         image = {
             "type": "image_url",
             "image_url": {"url": f"data:{media_type};base64,{b64encode(data).decode()}"},
         }
         messages = [{"role": "user", "content": [image, {"type": "text", "text": prompt}]}]
-        reply = self.client.chat.completions.create(model=self.name, messages=messages, **settings)
-        choice, usage = reply.choices[0], reply.usage
-        refused = choice.message.refusal or choice.finish_reason == "content_filter"
-        sent, written = getattr(usage, "prompt_tokens", None), getattr(usage, "completion_tokens", None)
+        reply = self.client.chat.completions.create(
+            model=self.name, messages=messages, extra_body=options.extra, **settings
+        )
+        if not reply.choices:  # OpenRouter reports a provider's failure with status 200
+            raise RuntimeError(getattr(reply, "error", "the reply has no choices"))
+        message, usage = reply.choices[0].message, reply.usage
+        sent, written = _inside(usage, "prompt_tokens"), _inside(usage, "completion_tokens")
         if sent and written is not None:  # xAI counts thinking in the total only
             written = max(written, (usage.total_tokens or 0) - sent)
         return Answer(
-            choice.message.content or choice.message.refusal or "",
-            "refused" if refused else "truncated" if choice.finish_reason == "length" else "ok",
+            message.content or message.refusal or "",
+            *_ending("refusal" if message.refusal else reply.choices[0].finish_reason),
             input_tokens=sent,
             output_tokens=written,
-            thinking_tokens=getattr(
-                getattr(usage, "completion_tokens_details", None), "reasoning_tokens", None
-            ),
-            cached_tokens=getattr(getattr(usage, "prompt_tokens_details", None), "cached_tokens", None),
+            thinking_tokens=_inside(usage, "completion_tokens_details.reasoning_tokens"),
+            cached_tokens=_inside(usage, "prompt_tokens_details.cached_tokens"),
             revision=reply.model,
+            reasoning=_inside(message, "reasoning") or _inside(message, "reasoning_content") or "",
         )
 
-# %% ../../nbs/lib/inference/hosted.ipynb #2a1f8f0f
+# %% ../../nbs/lib/inference/hosted.ipynb #d8e55e93
 class AnthropicBackend(HostedBackend):
     """The messages API."""
 
     provider, sdk = "anthropic", "anthropic"
     key_variables, url_variable = ("ANTHROPIC_API_KEY",), "ANTHROPIC_BASE_URL"
-    max_side, max_bytes = 1568, 3_700_000
+
+    def __init__(self, name: str, options: Options) -> None:
+        super().__init__(name, options)
+        older = re.search(r"claude-(?:3|\w+-4(?![-.][7-9]\b))", name)
+        self.max_side, self.max_bytes = (1568, 3_700_000) if older else (2576, 7_400_000)
+
+    def settings(self) -> dict[str, Any]:
+        smaller = min(self.max_side, self.options.max_side or self.max_side) <= 1568
+        return super().settings() | ({} if smaller else {"image_limit": self.max_side})
+
+    def earlier_settings(self) -> list[dict[str, Any]]:
+        return [super().settings()]  # the first release shrank every image to 1,568 pixels
 
     def check(self) -> None:
         super().check()
@@ -239,30 +295,42 @@ class AnthropicBackend(HostedBackend):
             "source": {"type": "base64", "media_type": media_type, "data": b64encode(data).decode()},
         }
         messages = [{"role": "user", "content": [image, {"type": "text", "text": prompt}]}]
-        request = {"model": self.name, "max_tokens": self.options.max_tokens, "messages": messages}
+        request: dict[str, Any] = {
+            "model": self.name,
+            "max_tokens": self.options.max_tokens,
+            "messages": messages,
+        }
+        if (effort := self.options.reasoning_effort) == "none":
+            request["thinking"] = {"type": "disabled"}
+        elif effort:
+            request |= {"thinking": {"type": "adaptive"}, "output_config": {"effort": effort}}
+        request["extra_body"] = self.options.extra
         if self.options.max_tokens > 21_333:  # so long a reply must be streamed
             with self.client.messages.stream(**request) as stream:
                 reply = stream.get_final_message()
         else:
             reply = self.client.messages.create(**request)
-        statuses: dict[str, Status] = {
-            "refusal": "refused",
-            "max_tokens": "truncated",
-            "model_context_window_exceeded": "truncated",
-        }
-        usage = reply.usage
+
+        usage, reused = reply.usage, _inside(reply, "usage.cache_read_input_tokens")
         return Answer(
             "".join(block.text for block in reply.content if block.type == "text"),
-            statuses.get(reply.stop_reason, "ok"),
-            input_tokens=usage.input_tokens + (usage.cache_read_input_tokens or 0),
-            output_tokens=usage.output_tokens,
-            thinking_tokens=getattr(getattr(usage, "output_tokens_details", None), "thinking_tokens", None),
-            cached_tokens=usage.cache_read_input_tokens,
+            *_ending(reply.stop_reason),
+            input_tokens=usage and usage.input_tokens + (reused or 0),
+            output_tokens=usage and usage.output_tokens,
+            thinking_tokens=_inside(usage, "output_tokens_details.thinking_tokens"),
+            cached_tokens=reused,
             revision=reply.model,
+            reasoning="".join(block.thinking for block in reply.content if block.type == "thinking"),
         )
 
-# %% ../../nbs/lib/inference/hosted.ipynb #a76ab4ea
-_GEMINI_REFUSALS = re.compile("SAFETY|RECITATION|BLOCKLIST|PROHIBITED|SPII|ARMOR")
+# %% ../../nbs/lib/inference/hosted.ipynb #5a2452fc
+_THINKING_BUDGETS = {
+    "none": 0,
+    "minimal": 1024,
+    "low": 1024,
+    "medium": 8192,
+    "high": 24576,
+}  # as in Google's OpenAI-style API
 
 
 class GeminiBackend(HostedBackend):
@@ -275,26 +343,44 @@ class GeminiBackend(HostedBackend):
         http = {"base_url": self.base_url, "timeout": round(1000 * self.options.timeout)}
         return require(self.sdk, "hosted").Client(api_key=key, vertexai=False, http_options=http)
 
+    def _thinking(self) -> dict[str, Any] | None:
+        if not (effort := self.options.reasoning_effort):
+            return None
+        if effort.isdigit() or effort == "none" or ("gemini-2" in self.name and effort in _THINKING_BUDGETS):
+            return {"thinking_budget": int(_THINKING_BUDGETS.get(effort, effort))}
+        return {"thinking_level": effort.upper()}
+
+    def _config(self) -> Any:
+        config = {"max_output_tokens": self.options.max_tokens, "temperature": self.options.temperature}
+        more = {"thinking_config": self._thinking(), "automatic_function_calling": {"disable": True}}
+        return validated(
+            require(self.sdk, "hosted").types.GenerateContentConfig,
+            config | more | self.options.extra,
+            "Gemini option",
+        )
+
+    def check(self) -> None:
+        super().check()
+        self._config()
+
     def call(self, data: bytes, media_type: str, prompt: str) -> Answer:
         parts = [{"inline_data": {"data": data, "mime_type": media_type}}, {"text": prompt}]
-        config = {"max_output_tokens": self.options.max_tokens, "temperature": self.options.temperature}
         reply = self.client.models.generate_content(
-            model=self.name,
-            contents=[{"role": "user", "parts": parts}],
-            config=config | {"automatic_function_calling": {"disable": True}},
+            model=self.name, contents=[{"role": "user", "parts": parts}], config=self._config()
         )
         candidate, usage = (reply.candidates or [None])[0], reply.usage_metadata
-        reason = getattr(getattr(candidate, "finish_reason", None), "name", "STOP")
-        blocked = getattr(reply.prompt_feedback, "block_reason", None) or _GEMINI_REFUSALS.search(reason)
-        written = getattr(getattr(candidate, "content", None), "parts", None) or []
-        statuses: dict[str, Status] = {"STOP": "ok", "MAX_TOKENS": "truncated"}
+        written = [part for part in _inside(candidate, "content.parts") or [] if part.text]
         return Answer(
-            "".join(part.text for part in written if part.text and not part.thought),
-            "refused" if blocked else statuses.get(reason, "error"),
-            None if reason in statuses else f"the reply ended with {reason}",
+            "".join(part.text for part in written if not part.thought),
+            *_ending(
+                "refusal"
+                if _inside(reply, "prompt_feedback.block_reason")
+                else _inside(candidate, "finish_reason.name")
+            ),
             input_tokens=usage and usage.prompt_token_count,
             output_tokens=usage and (usage.candidates_token_count or 0) + (usage.thoughts_token_count or 0),
             thinking_tokens=usage and usage.thoughts_token_count,
             cached_tokens=usage and usage.cached_content_token_count,
             revision=reply.model_version,
+            reasoning="".join(part.text for part in written if part.thought),
         )

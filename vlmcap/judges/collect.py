@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Judging', 'pass_rates', 'draw_verdicts', 'plan_audit', 'run_judges', 'BlindLabels', 'label']
 
-# %% ../../nbs/lib/judges/collect.ipynb #99c750f9
+# %% ../../nbs/lib/judges/collect.ipynb #ffd576f9
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -17,10 +17,12 @@ from ..detection.detector import Found, draw_evidence
 from ..errors import VlmcapError, checked, listing, warn
 from ..files.captions import IMAGE_COLUMNS
 from ..files.images import ImagesLike, encode_image, image_files, load_image
-from ..files.records import RECORD_FORMAT, Record, saved
+from ..files.records import RECORD_FORMAT, Record, read_records, saved
+from ..files.stores import CacheLike
 from ..files.tables import TableLike, read_table
 from ..files.text import PathLike, as_path, beside, file_hash, is_path, value_hash, write_file
-from ..inference.backend import Models
+from ..inference.backend import Backend, Models, Reply
+from ..inference.run import Request, Run
 from vlmcap.judges.checks import (
     CHECK_COLUMNS,
     LABELS,
@@ -37,12 +39,31 @@ from .plan import Design, Plan, freeze, read_plan, save_plan
 from ..labeling.server import EVERYONE, Choice, Page, Task, View
 from ..labeling.store import LabelStore
 
-# %% ../../nbs/lib/judges/collect.ipynb #f187a841
+# %% ../../nbs/lib/judges/collect.ipynb #e761a828
 _RUNNING = ("cache", "budget", "scheduler")  # settings of the run, and not of a model
+
+_KEY = ("item", "judge")
 
 _FUNCTION = "(a function)"  # how a plan lists a judge that only Python can name
 
-# %% ../../nbs/lib/judges/collect.ipynb #7671f22b
+# %% ../../nbs/lib/judges/collect.ipynb #06d0d0b4
+class _DryAsker(Asker):
+    """Asks nothing, and notes what would be asked."""
+
+    dry_run = True
+
+    def __init__(self, cache: CacheLike) -> None:
+        super().__init__(cache)
+        self.plans: list[tuple[Any, ...]] = []
+
+    def note_plan(self, model: str, requests: int, cached: int) -> None:
+        self.plans.append((model, requests, cached, requests - cached, 0.0))
+
+    def __call__(self, requests: Sequence[Request], backend: Backend) -> list[Reply]:
+        self.plans += Run(requests, backend, cache=self.cache).plan().itertuples()
+        return [Reply(status="error", error="This is a dry run.")] * len(requests)
+
+
 class Judging:
     """`items` before the `judges`, or else those of `plan`. `settings` are for models and the run."""
 
@@ -103,9 +124,18 @@ class Judging:
                 about = {"settings": judge.settings, "image_sha256": hashes[item.path], "plan": stamp}
                 yield item.row | {"judge": name} | ruling.record() | about | {"format_version": RECORD_FORMAT}
 
+    def dry_run(self) -> pd.DataFrame:
+        """For each judge's model: the calls still to make, and the most that a hosted one should cost."""
+        ask = _DryAsker(self._ask.cache)
+        for judge in self.judges.values():
+            if judge.rule:
+                judge.rule(self.items, ask)
+        plan = pd.DataFrame(ask.plans, columns=["model", "requests", "cached", "calls", "max_cost"])
+        return plan.astype({"max_cost": float}).groupby("model", sort=False).sum(skipna=False)
+
     def records(self, out: PathLike | None = None) -> list[Record]:
         """One record for each judge and item, also written to `out`."""
-        return list(saved(self._records(), out, key=("item", "judge")))
+        return list(saved(self._records(), out, _KEY))
 
 
 def pass_rates(records: Sequence[Record] | pd.DataFrame) -> pd.DataFrame:
@@ -142,7 +172,7 @@ def draw_verdicts(records: Sequence[Record], files: Mapping[str, Path], folder: 
             (own / f"{verdict}-{name}.jpg").unlink(missing_ok=True)
         write_file(own / f"{record['verdict'] or 'NONE'}-{name}.jpg", encode_image(picture, quality=80))
 
-# %% ../../nbs/lib/judges/collect.ipynb #ff214ab6
+# %% ../../nbs/lib/judges/collect.ipynb #3e455b95
 @checked
 def plan_audit(
     checks: TableLike,
@@ -194,6 +224,7 @@ def run_judges(
     images: ImagesLike | None = None,
     plan: PathLike | Plan | None = None,
     draw: bool = True,
+    dry_run: bool = False,
     **settings: Any,
 ) -> pd.DataFrame:
     """Give each check PASS, FAIL or no verdict, and return the verdicts that `label` and `audit_judges` take.
@@ -209,8 +240,8 @@ def run_judges(
         A JSON Lines file to write to, and whether to draw the evidence in a folder named after it.
     plan
         A frozen plan, which supplies the checks and the judges unless they are given.
-    settings
-        As in `caption`.
+    dry_run, settings
+        As in `caption`. A dry run can't count the calls on crops, which depend on what is found first.
     """
     frozen = None if plan is None else read_plan(plan)
     if checks is not None:
@@ -223,11 +254,21 @@ def run_judges(
     else:
         raise VlmcapError("Give a file of checks, or --plan.")
     items = read_items(table, folder if images is None else images)
-    records = Judging(items, judges, frozen, **settings).records(out)
+    judging = Judging(items, judges, frozen, **settings)
+    if dry_run:
+        return judging.dry_run()
+    records = judging.records(out)
     if out is not None and draw:
-        path = as_path(out)
+        path, made = (
+            as_path(out),
+            {tuple(record[name] for name in _KEY): record["image_sha256"] for record in records},
+        )
+        # From the file, where a failure of this run has not replaced an earlier verdict.
+        current = [
+            record for key, record in read_records(path, _KEY) if made.get(key) == record["image_sha256"]
+        ]
         draw_verdicts(
-            records, {item.id: item.path for item in items}, path.with_name(f"{path.stem}-evidence")
+            current, {item.id: item.path for item in items}, path.with_name(f"{path.stem}-evidence")
         )
     return pd.DataFrame(records)
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LEASE_SECONDS', 'Item', 'Ticket', 'LabelStore']
 
-# %% ../../nbs/lib/labeling/store.ipynb #d61a7dd0
+# %% ../../nbs/lib/labeling/store.ipynb #4ef82b2a
 import json
 import secrets
 import sqlite3
@@ -14,7 +14,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ..errors import VlmcapError
+from ..errors import VlmcapError, counted, warn
 from ..files.stores import MODEL, PERSON, StoredLabels
 
 LEASE_SECONDS = 900  # after which an unanswered slot goes to someone else
@@ -28,7 +28,7 @@ class Ticket:
     token: str
     item: Item
 
-# %% ../../nbs/lib/labeling/store.ipynb #6bba30a0
+# %% ../../nbs/lib/labeling/store.ipynb #203697b3
 class LabelStore(StoredLabels):
     """A ticket is `open`, then `answered`, `skipped` or `lapsed`; an answered one may become `undone`."""
 
@@ -131,22 +131,40 @@ class LabelStore(StoredLabels):
         return {"done": done, "mine": int(mine), "last": last[0][0] if last else None}
 
     def add_model_labels(self, judge: str, labels: list[tuple[int, Item, str | None, float]]) -> None:
-        """Record a model's (slot, item, answer, seconds), once for each slot. They take no slot from people."""
-        now = time.time()
-        rows = [
-            (
-                json.dumps([judge, slot]),
-                slot,
-                judge,
-                MODEL,
-                json.dumps(item),
-                "answered" if answer else "skipped",
-                now,
-                answer,
-                now,
-                seconds,
-            )
-            for slot, item, answer, seconds in labels
-        ]
+        """Record a model's (slot, item, answer, seconds), once for each slot. They take no slot from people.
+
+        An answer is never replaced by a skip. One that another answer displaces stays in the store, as `replaced`.
+        """
+        now, displaced = time.time(), 0
         with self.writing():
-            self.db.executemany("INSERT OR REPLACE INTO tickets VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+            for slot, item, answer, seconds in labels:
+                token, shown = json.dumps([judge, slot]), json.dumps(item)
+                query = "SELECT item, answer FROM tickets WHERE ticket = ? AND state = 'answered'"
+                if old := self.db.execute(query, (token,)).fetchone():
+                    if not answer or tuple(old) == (shown, answer):
+                        continue
+                    displaced += 1
+                    self.db.execute(
+                        "UPDATE tickets SET ticket = ?, state = 'replaced' WHERE ticket = ?",
+                        (secrets.token_hex(12), token),
+                    )
+                values = (
+                    token,
+                    slot,
+                    judge,
+                    MODEL,
+                    shown,
+                    "answered" if answer else "skipped",
+                    now,
+                    answer,
+                    now,
+                    seconds,
+                )
+                self.db.execute(
+                    "INSERT OR REPLACE INTO tickets VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values
+                )
+        if displaced:
+            warn(
+                f"{counted(displaced, 'earlier answer')} by {judge} no longer count. They stay in {self.path}, "
+                "in the table tickets with the state 'replaced'. Give each variant of a judge its own name to keep both."
+            )

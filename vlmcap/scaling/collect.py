@@ -4,14 +4,18 @@
 
 # %% auto #0
 __all__ = ['RUN_FORMAT', 'FRACTIONS', 'REPEATS', 'controls', 'run_identity', 'finished_run', 'train_run', 'train', 'run_name',
-           'plan_sweep', 'sweep', 'OscarBackend', 'caption_by_size']
+           'SweepRun', 'plan_sweep', 'sweep', 'OscarBackend', 'caption_by_size']
 
-# %% ../../nbs/lib/scaling/collect.ipynb #fca4e5e0
+# %% ../../nbs/lib/scaling/collect.ipynb #37512222
 import json
+import re
 import threading
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -21,8 +25,8 @@ import pandas as pd
 
 from ..errors import VlmcapError, VlmcapWarning, checked, require, warn
 from ..files.images import ImagesLike, find_images
-from ..files.records import to_csv
-from ..files.text import PathLike, as_path, file_hash, value_hash, write_file
+from ..files.records import earlier, locked, to_csv
+from ..files.text import PathLike, as_path, file_hash, read_bytes, read_text, value_hash, write_file
 from ..inference.backend import Answer, Backend, Question
 from ..inference.run import Request, Run
 from ..metrics.clip_score import DEFAULT_MODEL
@@ -58,7 +62,7 @@ def controls(captions: dict[str, str], splits: Splits) -> dict[str, float]:
     cider = compare_captions(systems, splits.test, metrics="cider").table["cider"]
     return {"cider_shuffled": float(cider.iloc[0]), "cider_constant": float(cider.iloc[1:].max())}
 
-# %% ../../nbs/lib/scaling/collect.ipynb #518f585c
+# %% ../../nbs/lib/scaling/collect.ipynb #471b213c
 def run_identity(splits: Splits, regions: Path, recipe: Recipe, seed: int) -> str:
     """A hash of all that decides a run. It also checks that the regions are there and the sets are apart."""
     with RegionStore(regions) as store:
@@ -90,8 +94,13 @@ def finished_run(folder: Path, identity: str) -> dict[str, Any] | None:
 def train_run(splits: Splits, regions: Path, out: Path, recipe: Recipe, seed: int = 0) -> dict[str, Any]:
     """Train in the folder `out`, or go on from where that stopped, and return the run's row."""
     identity = run_identity(splits, regions, recipe, seed)
-    if result := finished_run(out, identity):
-        return result
+    with locked(out.absolute()):  # a second process waits, and then finds the result
+        return finished_run(out, identity) or _train(splits, regions, out, recipe, seed, identity)
+
+
+def _train(
+    splits: Splits, regions: Path, out: Path, recipe: Recipe, seed: int, identity: str
+) -> dict[str, Any]:
     torch = require("torch", "models")
     from vlmcap.scaling.oscar import Trainer, new_captioner
 
@@ -178,29 +187,95 @@ def train(
 # %% ../../nbs/lib/scaling/collect.ipynb #9d1bcadf
 FRACTIONS, REPEATS = (0.01, 0.1, 0.25, 0.5, 1.0), (10, 10, 10, 5, 1)
 
-# %% ../../nbs/lib/scaling/collect.ipynb #0bd92339
+# %% ../../nbs/lib/scaling/collect.ipynb #9b8e41e3
 def run_name(fraction: float, repeat: int) -> str:
     """The folder of one run within its sweep."""
     return f"{100 * fraction:g}pct-{repeat}"
 
 
+@dataclass(frozen=True)
+class SweepRun:
+    """One draw of one share of the `whole` data, in the sweep of that seed."""
+
+    fraction: float
+    repeat: int
+    sweep_seed: int
+    whole: Splits = field(compare=False, repr=False)
+
+    @property
+    def name(self) -> str:
+        return run_name(self.fraction, self.repeat)
+
+    @property
+    def seed(self) -> int:
+        return 1000 * self.sweep_seed + self.repeat
+
+    @cached_property
+    def splits(self) -> Splits:
+        return self.whole.subset(
+            self.fraction, [self.sweep_seed, abs(round(self.fraction * 1e6)), self.repeat]
+        )
+
+    @property
+    def about(self) -> dict[str, Any]:
+        return {"fraction": self.fraction, "repeat": self.repeat, "images": len(self.splits.train)}
+
+
 def plan_sweep(
     splits: Splits, fractions: Sequence[float], repeats: Sequence[int], seed: int
-) -> dict[str, tuple[float, int, Splits]]:
-    """Each run's name, with its fraction, its repeat and its data."""
+) -> list[SweepRun]:
+    """The runs of a sweep."""
     if len(fractions) != len(repeats) or len(set(fractions)) < len(fractions) or min(repeats, default=0) < 1:
         raise VlmcapError("Give distinct fractions, and for each a number of repeats of at least 1.")
-    return {
-        run_name(fraction, repeat): (
-            fraction,
-            repeat,
-            splits.subset(fraction, [seed, abs(round(fraction * 1e6)), repeat]),
-        )
-        for fraction, times in zip(fractions, repeats, strict=True)
-        for repeat in range(1, times + 1)
-    }
+    return [
+        SweepRun(share, k + 1, seed, splits)
+        for share, times in zip(fractions, repeats, strict=True)
+        for k in range(times)
+    ]
 
-# %% ../../nbs/lib/scaling/collect.ipynb #872bf5e4
+# %% ../../nbs/lib/scaling/collect.ipynb #ead28008
+def _other_runs(out: Path, planned: list[SweepRun]) -> list[SweepRun]:
+    others = sorted({folder.name for folder in out.iterdir()} - {run.name for run in planned})
+    names = filter(None, (re.fullmatch(r"(\d+(?:\.\d+)?(?:e-\d+)?)pct-(\d+)", name) for name in others))
+    return [
+        replace(planned[0], fraction=round(float(name[1]) / 100, 12), repeat=int(name[2])) for name in names
+    ]
+
+
+def _replace_table(path: Path, text: str) -> None:
+    if path.exists() and not set(read_text(path).splitlines()) <= set(text.splitlines()):
+        kept = earlier(path).with_stem(f"{earlier(path).stem}-{file_hash(path)[:6]}")
+        write_file(kept, read_bytes(path))
+        warn(f"{path} held other runs or scores, and was kept as {kept}.")
+    write_file(path, text)
+
+
+def _write_tables(
+    out: Path, results: dict[SweepRun, dict[str, Any]], scores: Callable[[dict[str, Any]], pd.DataFrame]
+) -> pd.DataFrame:
+    runs, captions = {run.name: run for run in results}, {}
+    for name in runs:
+        try:
+            captions[name] = dict(json.loads((path := out / name / "test_captions.json").read_bytes()))
+        except (OSError, ValueError, TypeError):
+            raise VlmcapError(
+                f"{path} is missing or damaged. Delete {path.parent} to train that run again."
+            ) from None
+    scored = scores(captions).rename(columns={"n": "test_images"})
+    table = pd.DataFrame([run.about | results[run] for run in runs.values()], list(runs))
+    table = table.drop(columns=scored.columns, errors="ignore").join(scored).reset_index(drop=True)
+    written = [
+        (run.fraction, run.repeat, *caption)
+        for name, run in runs.items()
+        for caption in captions[name].items()
+    ]
+    _replace_table(
+        out / "captions.csv", to_csv(pd.DataFrame(written, columns=["fraction", "repeat", "image", "text"]))
+    )
+    _replace_table(out / "runs.csv", to_csv(table.assign(source="measured")))
+    return table
+
+# %% ../../nbs/lib/scaling/collect.ipynb #6f3b4254
 @checked
 def sweep(
     data: PathLike | Splits,
@@ -233,52 +308,34 @@ def sweep(
     times = list(repeats) if isinstance(repeats, Iterable) else [repeats]
     runs = plan_sweep(splits, list(fractions), times * len(fractions) if len(times) == 1 else times, seed)
     regions, out = as_path(regions).absolute(), as_path(out).absolute()
-    seeds = {name: 1000 * seed + repeat for name, (_, repeat, _) in runs.items()}
-    results = {
-        name: finished_run(out / name, run_identity(own, regions, recipe, seeds[name]))
-        for name, (_, _, own) in runs.items()
-    }
-    table = pd.DataFrame(
-        [(fraction, repeat, len(own.train)) for fraction, repeat, own in runs.values()],
-        list(runs),
-        ["fraction", "repeat", "images"],
-    )
-    if dry_run:
-        return table.assign(finished=[result is not None for result in results.values()])
+
+    def result(run: SweepRun) -> dict[str, Any] | None:
+        return finished_run(out / run.name, run_identity(run.splits, regions, recipe, run.seed))
 
     def scores(captions: dict[str, dict[str, str]]) -> pd.DataFrame:
         return compare_captions(
             captions, splits.test, metrics=metrics, images=images, embedding_model=embedding_model
         ).table
 
+    to_do = [run for run in runs if not result(run)]
+    if dry_run:
+        return pd.DataFrame(
+            [run.about | {"finished": run not in to_do} for run in runs], [run.name for run in runs]
+        )
     scores(
         {"trial": dict.fromkeys(splits.test, "a picture")}
     )  # a missing extra or image shows before the training
     with executor(scheduler) as (pool, _):
-        futures = {
-            name: pool.submit(train_run, runs[name][2], regions, out / name, recipe, seeds[name])
-            for name in runs
-            if not results[name]
-        }
-        results |= {name: future.result() for name, future in futures.items()}
-    captions = {name: json.loads((out / name / "test_captions.json").read_text("utf-8")) for name in runs}
-    scored, trained = (
-        scores(captions).rename(columns={"n": "test_images"}),
-        pd.DataFrame.from_dict(results, orient="index"),
-    )
-    table = (
-        table.join(trained.drop(columns=["images", *scored.columns], errors="ignore"))
-        .join(scored)
-        .reset_index(drop=True)
-    )
-    written = [
-        (*runs[name][:2], image, text) for name, own in captions.items() for image, text in own.items()
-    ]
-    write_file(
-        out / "captions.csv", to_csv(pd.DataFrame(written, columns=["fraction", "repeat", "image", "text"]))
-    )
-    write_file(out / "runs.csv", to_csv(table.assign(source="measured")))
-    return table
+        for future in [
+            pool.submit(train_run, run.splits, regions, out / run.name, recipe, run.seed) for run in to_do
+        ]:
+            future.result()
+    with locked(out / "runs.csv"):
+        finished = {run: result(run) for run in runs}
+        for run in _other_runs(out, runs):
+            with suppress(VlmcapError):  # one with other data or settings does not belong in this table
+                finished[run] = result(run)
+        return _write_tables(out, {run: row for run, row in finished.items() if row}, scores).head(len(runs))
 
 # %% ../../nbs/lib/scaling/collect.ipynb #49b6deb3
 class OscarBackend(Backend):

@@ -7,7 +7,7 @@ __all__ = ['Captions', 'FEATURES', 'BOX_VALUES', 'THRESHOLD', 'FEWEST', 'MOST', 
            'rendered_dataset', 'Regions', 'how_many', 'RegionExtractor', 'RegionStore', 'extract_regions', 'Recipe',
            'make_recipe', 'best_runs']
 
-# %% ../../nbs/lib/scaling/data.ipynb #0354ac87
+# %% ../../nbs/lib/scaling/data.ipynb #21b5d5e2
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -26,7 +26,7 @@ from ..detection.detector import DEFAULT_DETECTOR, Detector, plural
 from ..errors import VlmcapError, check_choice, checked, counted, listing, require, validated, warn
 from ..files.captions import CaptionSet, match_images, read_references
 from ..files.images import ImagesLike, encode_image, find_images, load_image
-from ..files.stores import Cache
+from ..files.stores import Cache, store_errors
 from ..files.text import PathLike, as_path, file_hash, is_path, read_text, write_file
 from ..runtime import batches, progress_bar
 from ..scenes import COLOURS, SHAPES, scattered
@@ -216,7 +216,7 @@ class RegionExtractor:
             for regions in self._same_size(list(group))
         ]
 
-# %% ../../nbs/lib/scaling/data.ipynb #184ff4f7
+# %% ../../nbs/lib/scaling/data.ipynb #8a2718b2
 class RegionStore(Cache):
     """Regions by image name. Features are little-endian float16."""
 
@@ -235,7 +235,8 @@ class RegionStore(Cache):
         super().__init__(path)
         if not self.rows("SELECT 1 FROM settings"):
             self.rows("INSERT INTO settings VALUES (?)", json.dumps(settings))
-        self.settings: dict[str, Any] = json.loads(self.rows("SELECT settings FROM settings")[0][0])
+        with store_errors(path):
+            self.settings: dict[str, Any] = json.loads(self.rows("SELECT settings FROM settings")[0][0])
         if settings not in (None, self.settings):
             raise VlmcapError(f"{path} was made with {self.settings}. Use the same, or name another file.")
 
@@ -255,9 +256,9 @@ class RegionStore(Cache):
     def __getitem__(self, image: str) -> Regions:
         if (row := self.find(image)) is None:
             raise KeyError(image)
-        return Regions(
-            np.frombuffer(row["features"], "<f2").reshape(-1, FEATURES + BOX_VALUES), json.loads(row["tags"])
-        )
+        with store_errors(self.path):
+            features = np.frombuffer(row["features"], "<f2").reshape(-1, FEATURES + BOX_VALUES)
+            return Regions(features, json.loads(row["tags"]))
 
     def add(self, found: Iterable[tuple[str, str, Regions]]) -> None:
         """Store each (image, hash, regions)."""
