@@ -24,8 +24,9 @@ import vlmcap
 from vlmcap import scenes
 from vlmcap.comparebench.build import Pool, choose
 from vlmcap.comparebench.items import read_items, rotated
-from vlmcap.comparebench.sources import span_of_years
+from vlmcap.comparebench.sources import read_histcaps, span_of_years
 from vlmcap.files.images import encode_image, load_image
+from vlmcap.files.tables import read_table
 from vlmcap.scenes import SHAPES, measured, scattered
 
 SPANS = st.lists(st.tuples(st.integers(0, 30), st.sampled_from([0, 0, 1, 9])), min_size=1, max_size=12)
@@ -161,9 +162,22 @@ def test_a_table_of_points(pictures, cli):
 
 
 def test_dates(pictures, cli):
-    assert [span_of_years(text) for text in ["1905-06", "1900s", "2 Sep 1945", "July 20, 1969", "1945.0"]] == [
-        (1905, 1907), (1900, 2000), (1945, 1946), (1969, 1970), (1945, 1946),
-    ]  # fmt: skip
+    assert [span_of_years(text) for text in ["1905-06", "1900s", "1945.0"]] == [
+        (1905, 1907),
+        (1900, 2000),
+        (1945, 1946),
+    ]
+    for text in [
+        "13/01/1930",
+        "1/13/1930 0:00",
+        "13. 1. 1930",
+        "13 Jan 1930",
+        "13-JAN-1930",
+        "Jan. 13th, 1930",
+    ]:
+        assert span_of_years(text) == pytest.approx((1930 + 12 / 366, 1930 + 13 / 366))
+    for text in ["January 1930", "Jan-1930", "01/1930", "1930-01"]:
+        assert span_of_years(text) == (1930, 1930 + 31 / 366)
     table = pictures(4) / "dates.csv"
     table.write_text("image,date\n00.png,1900-1950\n01.png,1940\n02.png,1945\n03.png,1949\n")
     assert cli("bench", "build", table).refused("no four candidates")
@@ -266,3 +280,26 @@ def test_a_count_of_some_people_is_no_count_of_people(pictures, cli):
     pd.DataFrame(rows, columns=["image_name", "vlm_question", "gt_answer"]).to_csv(pictures(4) / "tally.csv")
     assert "1 record left out" in cli("bench", "build", "pictures/tally.csv", "--task", "quantity").err
     assert {tuple(sorted(item.details["values"])) for item in read_items("bench")} == {(2, 3, 4, 9)}
+
+
+def test_a_columns_other_rows_settle_a_date_or_it_is_named():
+    def days(*dates):
+        rows = read_histcaps(read_table({"image": list(range(len(dates))), "date": list(dates)}))
+        return [round((rows[end][0] - 1930) * 366) for end in ("start", "end")]
+
+    assert days("01/02/1930", "13/01/1930") == [31, 32]
+    assert days("01/02/1930", "01/13/1930") == [1, 2]
+    assert days("02/02/1930") == [32, 33]
+    with pytest.warns(vlmcap.VlmcapWarning, match="'01/02/1930' could be day first or month first"):
+        assert days("01/02/1930", "13 Jan 1930") == [1, 32]
+    for text in ["31/02/1930", "13/01/30", "13 Jan 30"]:
+        with pytest.raises(vlmcap.VlmcapError, match="is not a date"):
+            days(text)
+
+
+def test_days_of_one_year_make_an_item_from_named_columns(pictures, capsys):
+    rows = [{"file": f"0{k}.png", "exif": {"taken": f"13/0{2 * k + 1}/1930"}, "count": 1} for k in range(4)]
+    (table := pictures(4) / "dates.json").write_text(json.dumps(rows))
+    vlmcap.build_bench(table, items=1, margin=0.1, columns={"image": "file", "date": "exif.taken"})
+    assert [item.task for item in read_items("bench")] == ["temporal"]
+    assert "date=exif.taken" in capsys.readouterr().err

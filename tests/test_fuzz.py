@@ -100,7 +100,7 @@ def test_checks(things, comma, kind, data):
 @many
 @given(
     st.dates().filter(lambda day: 1000 <= day.year <= 2099),
-    st.sampled_from(["%Y-%m-%d", "%Y", "%d %B %Y"]),
+    st.sampled_from(["%Y-%m-%d", "%Y", "%d %B %Y", "%b %d, %Y", "%d/%m/%Y", "%m/%d/%Y", "%B %Y"]),
     st.data(),
 )
 def test_dates(day, form, data):

@@ -316,3 +316,35 @@ def test_rows_by_judge_must_be_about_the_same_check(cli):
     assert cli(*command).records[0]["a_right"] == 1
     Path("rows.csv").write_text("item,judge,verdict,check,truth\n1,x,pass,2 cats,\n1,y,fail,no dogs,pass\n")
     assert cli(*command).refused("line 3", "'check' differs")
+
+
+def test_repeated_images_are_named_and_no_items_give_no_verdict(cli):
+    command = ["judge", "audit", "rows.csv", "--a", "x", "--b", "y", "--truth", "t"]
+    rows = "".join(f"p{k % 10},1,0,{k % 2}\n" for k in range(200))
+    Path("rows.csv").write_text("image,x,y,t\n" + rows)
+    assert "200 items share 10 images" in cli(*command).err
+    for cluster in (["--cluster", "image"], ["--cluster", "none"], ["--column", "cluster=image"]):
+        assert "warning" not in cli(*command, *cluster).err
+    Path("rows.csv").write_text("scene,x,y,t\n" + rows)
+    assert "'scene' could be a cluster" in cli(*command).err
+    assert "share 10 images" in cli(*command, "--column", "image=scene").err
+    Path("rows.csv").write_text("x,y,t,tuning\n1,,1,0\n1,0,1,1\n")
+    assert cli(*command).refused("no item to compare")
+    Path("rows.csv").write_text("x,y,t,kind\n1,,1,text\n1,0,1,count\n")
+    verdicts = [row["verdict"] for row in cli(*command, "--by", "kind", "--format", "json").records]
+    assert verdicts == ["no detectable difference"] * 2 + ["no items to compare"]
+
+
+def test_verdicts_under_other_names(cli):
+    rows = [
+        {"data": {"key": k, "gold": "yes"}, "by": judge, "said": [judge == "x" or k < 2], "verdict": "?"}
+        for k in range(9)
+        for judge in "xy"
+    ]
+    Path("rows.json").write_text(json.dumps(rows))
+    named = [f"--column={pair}" for pair in ("item=data.key", "judge=by", "verdict=said", "truth=data.gold")]
+    ran = cli("judge", "audit", "rows.json", "--a", "x", "--b", "y", *named, "--format", "json")
+    assert (ran.records[0]["a_right"], ran.records[0]["b_right"]) == (7, 0)
+    assert ran.err.startswith(
+        "Read 18 rows of rows.json: item=data.key, judge=by, verdict=said, truth=data.gold."
+    )

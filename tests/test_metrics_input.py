@@ -1,6 +1,7 @@
 """Caption files, warnings, comparisons and correlations."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,11 @@ from scipy import stats
 
 import vlmcap
 from vlmcap import VlmcapError, VlmcapWarning
+from vlmcap.files.captions import read_model_captions, read_references
+from vlmcap.metrics.ngrams import bleu, ngram_scores
+from vlmcap.metrics.scores import paired_test
+from vlmcap.metrics.tokenizer import tokenize
+from vlmcap.stats.estimates import Pooled
 
 pytestmark = pytest.mark.usefixtures("shared_cache")
 REFERENCES = {
@@ -133,3 +139,204 @@ def test_correlations_equal_scipys(cli):
         )
         assert row["ci_low"] < row["r"] < row["ci_high"]
     assert cli("correlate", "scores.csv", "--against", "ratings").refused("Did you mean 'rating'")
+
+
+CASES = Path(__file__).parent / "cases"
+CLEAN = ["--references", "clean-references.json"]
+
+
+@pytest.fixture
+def score(cli, monkeypatch):
+    monkeypatch.chdir(CASES / "captions")
+    return partial(cli, "score", "--metrics", "bleu4,cider", "--format", "json")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (["clean-candidates.json", *CLEAN], "Read 4 images of clean-candidates.json"),
+        (["caption-and-prediction.csv", *CLEAN, "--column", "text=prediction"], "text=prediction."),
+        (["clean-candidates.json", "--references", "references-list-in-cell.csv"], "references=caption"),
+        (["clean-candidates.json", "--references", "references-pipes.csv"], "references=comment"),
+        (["clean-candidates.json", "--references", "vlmevalkit.xlsx"], "references=answer"),
+        (["vlmevalkit.xlsx"], "image=index, text=prediction, references=answer"),
+        (["lmms-eval-samples.jsonl"], "image=doc_id, text=filtered_resps, references=target"),
+        (["llava-answers.jsonl", *CLEAN], "image=question_id, model=model_id, text=text"),
+        (["oscar-predictions.tsv", *CLEAN], "Read 4 images"),
+        (["sidecars", *CLEAN], "Read 4 images"),
+    ],
+)
+def test_the_fields_own_files_score_as_clean_ones(score, arguments, said):
+    (row,) = (ran := score(*arguments)).records
+    assert (round(row["bleu4"], 4), round(row["cider"], 4)) == (0.6887, 3.6073)
+    assert said in ran.err
+    assert ran.err.count("Read ") == 1 + ("--references" in arguments)
+    assert ran.err.count("warning") == 1  # that CIDEr has few images
+
+
+@quietly
+def test_a_caption_beside_a_prediction_must_be_told_apart(score):
+    file = "caption-and-prediction.csv"
+    assert score(file, *CLEAN).refused("'caption'", "'prediction'", "--column text=")
+    rows = pd.read_csv(file, index_col="image")
+    wanted = vlmcap.score_captions(rows["prediction"], rows["caption"], metrics="bleu4").corpus["bleu4"]
+    for named in (["text=prediction"], ["references=caption"], ["text=prediction", "--references", file]):
+        assert score(file, "--column", *named).records[0]["bleu4"] == pytest.approx(wanted)
+    assert score(file, "--column", "text=predicted").refused("no column 'predicted'")
+    assert score(file, "--column", "txt=prediction").refused("Unknown column role 'txt'")
+    assert score("llava-answers.jsonl", *CLEAN, "--column", "image=pic").refused("'pic'")
+    assert "among their own references" in score(file, "--column", "text=caption", *CLEAN).err
+
+
+def test_special_tokens_and_scripts_without_spaces_are_named(score):
+    ran = score("special-tokens.json", *CLEAN)
+    assert round(ran.records[0]["bleu4"], 3) == 0.412
+    assert "8 special tokens in 4 captions" in ran.err
+    assert "Segment it" in score("thai-candidates.json", "--references", "thai-references.json").err
+    for text in ["ແມວນອນຢູ່ເທິງຕັ່ງ", "ឆ្មាដេកលើកៅអី", "ကြောင်ကထိုင်ခုံပေါ်မှာ"]:
+        with pytest.warns(VlmcapWarning, match="Segment it"):
+            rouge({"1": text})
+    assert rouge({"1": "แมว นอน บน เก้าอี้"}, {"1": "แมว นอน บน เก้าอี้"}).corpus["rouge_l"] == 1
+
+
+ROWS = {  # as each source lays its rows out
+    "textcaps": {
+        "dataset_name": "textcaps",
+        "data": [
+            {
+                "image_id": k,
+                "image_name": k,
+                "image_path": f"train/{k}.jpg",
+                "caption_id": n,
+                "caption_str": t,
+            }
+            | {"caption_tokens": ["<s>", *t.split()], "reference_strs": REFERENCES[k]}
+            for n, (k, t) in enumerate(PAIRS)
+        ],
+    },
+    "nocaps": {
+        "licenses": [{"id": 0}],
+        "images": [{"id": int(k), "file_name": f"f{k}.jpg", "domain": "in-domain"} for k in REFERENCES],
+        "annotations": [{"image_id": int(k), "id": n, "caption": t} for n, (k, t) in enumerate(PAIRS)],
+    },
+    "nocaps as a table": [
+        {
+            "image": {"path": None},
+            "image_id": int(k),
+            "image_file_name": f"f{k}.jpg",
+            "annotations_captions": v,
+        }
+        for k, v in REFERENCES.items()
+    ],
+    "beside each model": [
+        {"image": k, "system": m, "caption": CAPTIONS[k], "reference": t} for m in "pq" for k, t in PAIRS
+    ],
+}
+
+
+@pytest.mark.parametrize("form", ROWS)
+def test_references_that_rows_repeat_count_once(form):
+    Path("references.json").write_text(json.dumps(ROWS[form]))
+    assert read_references("references.json").texts == REFERENCES
+
+
+def test_one_table_may_hold_captions_and_references():
+    wanted = rouge(CAPTIONS).corpus["rouge_l"]
+    table = vlmcap.compare_captions([ROWS["beside each model"]], metrics="rouge_l").table
+    assert table["rouge_l"].to_dict() == {"p": wanted, "q": wanted}
+    harness = [
+        {"doc_id": int(k), "target": str(v), "resps": [[CAPTIONS[k] + " And so on and on."]]}
+        | {"filtered_resps": [CAPTIONS[k]], "coco_CIDEr": {"answer": v, "pred": CAPTIONS[k]}, "input": "Say."}
+        for k, v in REFERENCES.items()
+    ]
+    wide = [
+        {"image": k, "pred": CAPTIONS[k], "ref_1": v[0], "ref_2": "".join(v[1:])}
+        for k, v in REFERENCES.items()
+    ]
+    for rows in (harness, {"args": {"model": "llava"}, "logs": harness}, wide):
+        assert rouge(rows, None).corpus["rouge_l"] == wanted
+    nested = [{"doc": {"id": k, "en": {"gold": v}}, "out": CAPTIONS[k]} for k, v in REFERENCES.items()]
+    columns = {"image": "doc.id", "text": "out", "references": "doc.en.gold"}
+    assert rouge(nested, None, columns=columns).corpus["rouge_l"] == wanted
+    with pytest.raises(VlmcapError, match="other references for '1'"):
+        vlmcap.compare_captions([wide, [wide[0] | {"ref_1": "A cat."}]])
+
+
+def test_imageinwords_has_a_models_description_of_some_images_only():
+    rows = [{"image/key": k, "IIW": v[0], "objects": [{"description": v[0]}]} for k, v in REFERENCES.items()]
+    rows[0]["IIW-P5B"] = CAPTIONS["1"]
+    Path("data.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    assert read_references("data.jsonl").texts == {k: v[:1] for k, v in REFERENCES.items()}
+    scores = rouge("data.jsonl", None)
+    assert scores.corpus == rouge({"1": CAPTIONS["1"]}, {"1": REFERENCES["1"][0]}).corpus
+    assert scores.unscored == ["2", "3"]
+
+
+def test_another_caption_is_named_whatever_it_is_called():
+    rows = [{"image": k, "model": "p", "caption": v[0], "v2": CAPTIONS[k]} for k, v in REFERENCES.items()]
+    for read in (read_model_captions, read_references):
+        with pytest.warns(VlmcapWarning, match="'v2' could be a caption"):
+            read(rows)
+    assert read_model_captions(rows, {"text": "v2"})["text"].tolist() == list(CAPTIONS.values())
+
+
+def test_a_caption_that_spells_a_list_stays_text():
+    rows = [{"image": 1, "model": "p", "text": '["dog"]'}, {"image": 2, "model": "p", "text": "Two cups."}]
+    assert read_model_captions(rows)["text"][0] == '["dog"]'
+    assert rouge([rows[0] | {"text": '["dog", "grass"]'}, rows[1]]).images == ["1", "2"]
+
+
+def test_correlate_names_a_missing_header_and_reads_roles(cli):
+    assert cli("correlate", CASES / "other/no-header.csv").refused("has no header", "line 1", "'0.31'")
+    rows = [{"uid": f"p{k // 3}", "m": {"cider": k % 5, "bleu": k % 4}, "mean": k} for k in range(12)]
+    Path("scores.json").write_text(json.dumps(rows))
+    command = [
+        "correlate",
+        "scores.json",
+        "--columns",
+        "m.cider",
+        "--column",
+        "against=mean",
+        "--format",
+        "json",
+    ]
+    ran = cli(*command)
+    assert ran.records[0]["r"] == pytest.approx(stats.pearsonr(np.arange(12) % 5, range(12)).statistic)
+    assert "'uid' could be a cluster" in ran.err
+    assert cli(*command, "--column", "cluster=uid").err == (
+        "Read 12 rows of scores.json: metrics=m.cider, against=mean, cluster=uid.\n"
+    )
+    assert cli(*command, "--column", "x=uid").refused("Unknown column role 'x'")
+
+
+@pytest.fixture(scope="module")
+def two_people(datasets):
+    """BLEU's statistics for two people's captions of 1,000 images, against the other three's."""
+    texts = list(read_references(datasets / "coco-karpathy/references.json").texts.values())[:1000]
+    texts = [list(map(tokenize, own)) for own in texts]
+    found = ngram_scores([[own[k] for own in texts] for k in (0, 1)], [own[2:] for own in texts], None)
+    return [statistics for statistics, _ in found]
+
+
+@pytest.mark.parametrize("n", [5, 10, 20])
+def test_equal_systems_seldom_differ_in_bleu_on_few_images(two_people, n):
+    rng, p_values = np.random.default_rng(0), []
+    for _ in range(400):
+        images = rng.choice(1000, n, replace=False)
+        found = paired_test(*(Pooled(own[images], partial(bleu, order=4)) for own in two_people))
+        assert found.p_value < 0.05 or found.ci_low - 1e-9 <= 0 <= found.ci_high + 1e-9
+        p_values.append(found.p_value)
+    assert np.mean(np.array(p_values) < 0.05) <= 0.07
+
+
+def test_the_randomisation_test_equals_scipys(two_people):
+    both, score = np.concatenate(two_people), partial(bleu, order=4)
+    for start in range(0, 40, 8):
+        ours, theirs = np.arange(start, start + 8), np.arange(start, start + 8) + 1000
+        pair = [Pooled(both[rows], score) for rows in (ours, theirs)]
+        exact = stats.permutation_test(
+            (ours, theirs),
+            lambda *sides: np.subtract(*(Pooled(both[rows.astype(int)], score).value for rows in sides)),
+            permutation_type="samples",
+        )
+        assert paired_test(*pair).p_value == pytest.approx(max(exact.pvalue, pair[0].minus(pair[1]).p_value))

@@ -28,6 +28,7 @@ from vlmcap.cli.options import (
     folder,
     names,
     note,
+    pairs,
     records_file,
     serve,
     show,
@@ -44,6 +45,7 @@ _JUDGES = Flag(
     list[str], "detector:REPO, ocr, hf:REPO, table:FILE and others. Repeat for more.", "J", "--judge"
 )
 _VERDICTS = argument("VERDICTS", "The output of judge run, or a table with a column for each judge.")
+_COLUMNS = pairs("Where image, check, item, judge, verdict… are.", "ROLE=NAME", "--column")
 _PLAN = file("A frozen plan to follow.")
 _WHO = {
     "a": Flag(list[str], "A challenger. Repeat for more.", "NAME"),
@@ -118,6 +120,7 @@ def label(**given: Any) -> None:
     table=_VERDICTS,
     **_WHO | _TEST,
     truth=Flag(list[str], "True labels. Repeat for each labeller.", "COL"),
+    columns=_COLUMNS,
     labels=file("The store from judge label."),
     plan=_PLAN,
     gap=Flag(float, "Count the labels needed to detect this gap, such as 0.02."),

@@ -45,8 +45,11 @@ _SCORING = {
 
 
 @takes(
-    systems=argument("CAPTIONS...", "One file for each system, or the output of vlmcap caption.", list[Path]),
-    references=file("People's captions."),
+    systems=argument(
+        "CAPTIONS...", "A file or folder for each system, or the output of vlmcap caption.", list[Path]
+    ),
+    references=file("People's captions. Default: those in the same file."),
+    columns=pairs("Where image, model, text or references are.", "ROLE=NAME", "--column"),
     **_SCORING,
     document_frequencies=file("More references, to fix CIDEr's weights."),
     join=file("Scores made elsewhere, such as official SPICE."),
@@ -65,19 +68,23 @@ def score(part: str, form: Format, **given: Any) -> None:
         differing = found.pairs.groupby("metric", sort=False)["differs"].agg(["sum", "size"]).itertuples()
         note(f"Pairs that really differ: {', '.join(f'{name} {n} of {of}' for name, n, of in differing)}.")
         note("--show pairs lists the tests, and --show intervals the intervals.")
+    if part in ("scores", "pairs") and len(found.systems) > 1:
+        note("Holm's correction covers the pairs within each metric, and not the choice among metrics.")
 
 
 @takes(
     table=argument("TABLE", "A table with a column for each metric."),
     against=column("Correlate with this column only, such as ratings."),
     columns=names("Default: all that hold numbers.", "a,b"),
+    roles=pairs("Where metrics, against or cluster are.", "ROLE=NAME", "--column"),
     methods=names("Default: pearson, spearman, kendall. Also kendall_c.", "a,b", "--method"),
     cluster=column("The column whose rows depend on each other."),
     form=FORMAT,
 )
 def correlate(form: Format, **given: Any) -> None:
     """Correlate metrics with each other or with human ratings, with intervals."""
-    show(vlmcap.correlate(**given).table, form)
+    columns = {"metrics": given.pop("columns", None) or [], **given.pop("roles", {})}
+    show(vlmcap.correlate(**given, columns=columns).table, form)
 
 # %% ../../nbs/lib/cli/scale.ipynb #762de10c
 commands = Typer(help="How much training data? regions, train, sweep, fit.", rich_markup_mode=None)
@@ -154,6 +161,7 @@ def sweep(form: Format, **given: Any) -> None:
     runs=argument("RUNS", "A table of runs, with a size and a score for each."),
     metric=column("The score to fit. Default: cider."),
     size=column("Default: images, size or fraction."),
+    columns=pairs("Where size, metric or seconds_per_epoch are.", "ROLE=NAME", "--column"),
     targets=Flag(list[float], "How much data would reach this score?", name="--target"),
     part=showing(Literal["sizes", "holdout", "time", "correlations"]),
     report=REPORT,

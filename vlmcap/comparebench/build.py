@@ -10,7 +10,7 @@ __all__ = ['MARGINS', 'SCENES', 'MAX_ITEMS', 'Pool', 'Four', 'choose', 'Draft', 
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import cycle, islice
@@ -25,8 +25,6 @@ from PIL import Image, ImageOps
 
 from .items import PROPERTIES, Item, item_id, save_items, task_named
 from vlmcap.comparebench.sources import (
-    COUNT_COLUMNS,
-    DATE_COLUMNS,
     read_histcaps,
     read_points,
     read_tallies,
@@ -36,7 +34,6 @@ from vlmcap.comparebench.sources import (
 )
 from ..detection.detector import plural
 from ..errors import VlmcapError, checked, counted, listed, listing, warn
-from ..files.captions import IMAGE_COLUMNS
 from ..files.images import ImagesLike, encode_image, image_files, kept_picture, load_image
 from ..files.tables import TableLike
 from ..files.text import PathLike, as_path, beside, is_path
@@ -232,25 +229,31 @@ SCENES = "scenes"
 MAX_ITEMS = 100_000
 
 # %% ../../nbs/lib/comparebench/build.ipynb #ddf00331
-def _records(source: TableLike, images: ImagesLike | None) -> dict[str, pd.DataFrame]:
+def _records(
+    source: TableLike, images: ImagesLike | None, columns: Mapping[str, str] | None
+) -> dict[str, pd.DataFrame]:
     """The records for each task that `source` can serve."""
-    table = table_or_boxes(source, [*DATE_COLUMNS, "property", "value"])
-    files = image_files(table.texts(table.need(*IMAGE_COLUMNS)), beside(source) if images is None else images)
+    table = table_or_boxes(source, columns=columns)
+    files = image_files(table.texts(table.column("image")), beside(source) if images is None else images)
     found = {}
-    if table.find("property", "x"):
+    kinds = {"property", "x", "count", "date"} & table.roles.keys()
+    kinds = kinds & set(columns or ()) or kinds  # what the user named says what the table is for
+    if kinds & {"property", "x"}:
         points = read_points(table, files)
         found = {
             str(task): rows
             for task, rows in points.groupby([PROPERTIES[name][0] for name in points["property"]])
         }
-    elif table.find(*COUNT_COLUMNS):
+    elif "count" in kinds:
         found = dict.fromkeys(["counting", "quantity"], read_tallies(table))
-    elif table.find(*DATE_COLUMNS):
+    elif kinds:
         found = {"temporal": read_histcaps(table)}
     else:
         raise VlmcapError(
-            f"{table.name} needs a column count, a column date, or the columns x, y, property and value."
+            f"{table.name} needs a column count, a column date, or the columns x, y, property and value.\n"
+            "Name others with --column, as in --column date=taken."
         )
+    table.say()
     return {task: rows.assign(path=rows["image"].map(files)) for task, rows in found.items()}
 
 
@@ -290,6 +293,7 @@ def build_bench(
     seed: int = 0,
     margin: float | None = None,
     grey: bool = False,
+    columns: Mapping[str, str] | None = None,
 ) -> pd.DataFrame:
     """Add items to the set in the folder `out`, and return how many have each letter as their answer.
 
@@ -305,11 +309,13 @@ def build_bench(
         The least by which the answer leads. By default 1 object, 1 year or 0.15.
     grey
         Make all of a grid's panels grey.
+    columns
+        The column or dotted path of roles such as `image`, `count`, `category` and `date`.
     """
     if not 1 <= items <= MAX_ITEMS:
         raise VlmcapError(f"The number of items must be from 1 to {MAX_ITEMS:,}, not {items}.")
     name = str(source) if is_path(source) else "The table"
-    records = None if name == SCENES else _records(source, images)
+    records = None if name == SCENES else _records(source, images, columns)
     offered = list(records or ["counting", "geometry", "spatial", "quantity"])
     chosen = list(dict.fromkeys(map(task_named, listed(tasks)))) or offered
     if lacking := [task for task in chosen if task not in offered]:

@@ -9,8 +9,8 @@ __all__ = ['KINDS', 'MAX_CHECK', 'CHECK_COLUMNS', 'RESERVED', 'LABELS', 'Term', 
 # %% ../../nbs/lib/judges/checks.ipynb #9797e28a
 import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
 
@@ -19,10 +19,10 @@ import pandas as pd
 from ..detection.detector import COLOUR_NAMES, plural, singular
 from ..detection.ocr import words_of
 from ..errors import VlmcapError, check_choice, counted, listing, quoted, suggest, warn
-from ..files.captions import IMAGE_COLUMNS
+from ..files.captions import IMAGE, IMAGE_COLUMNS
 from ..files.images import ImagesLike, image_files
 from ..files.records import RECORD_FORMAT
-from ..files.tables import Table, TableLike, header_key, read_table
+from ..files.tables import Role, Table, TableLike, header_key, read_table, with_paths
 from ..files.text import as_path, is_path, read_yaml
 from .plan import Design
 
@@ -140,6 +140,11 @@ def parse_check(text: str, kind: str = "") -> Check:
 
 # %% ../../nbs/lib/judges/checks.ipynb #a40ef180
 CHECK_COLUMNS = ("check", "prompt_asks_for", "expected")
+_ROLES = {
+    "image": replace(IMAGE, fall_back=["url"]),
+    "check": Role(["check"], CHECK_COLUMNS),
+    "item": Role(["item"], ["id"]),
+}
 RESERVED = {
     "judge",
     "verdict",
@@ -166,11 +171,32 @@ class Item:
         return self.row["item"]
 
 
-def checks_table(source: TableLike) -> Table:
-    """Checks in a table, a YAML list or memory."""
-    if is_path(source) and as_path(source).suffix.lower() in (".yaml", ".yml"):
-        return read_table(read_yaml(as_path(source)), name=str(source))
-    return read_table(source, name="the checks", expect=[*IMAGE_COLUMNS, *CHECK_COLUMNS, "item", "kind"])
+def _read(
+    source: TableLike,
+    name: str,
+    others: Sequence[str],
+    columns: Mapping[str, str] | None,
+    expect: Sequence[str] = (),
+) -> Table:
+    """A table in which each of the `columns` has its role's name, since plans and verdicts keep rows by those names."""
+    roles = _ROLES | {role: Role([role]) for role in others}
+    table = with_paths(read_table(source, name=name, expect=expect, roles=roles, columns=columns), expect)
+    named = {role: table.roles[role] for role in columns or {} if role in table.roles}
+    gone = {*map(table.find, columns or {}), *named.values()} - set(map(table.find, expect))
+    gone |= {table.find(path.partition(".")[0]) for path in named.values() if "." in path}
+    frame = table.frame.drop(columns=list(gone - {None})).assign(
+        **{role: table.frame[column] for role, column in named.items()}
+    )
+    return replace(table, frame=frame)
+
+
+def checks_table(source: TableLike, columns: Mapping[str, str] | None = None) -> Table:
+    """Checks in a table, a YAML list or memory. `columns` names `image`, `check`, `item`, `kind` or `question`."""
+    name, file = (str(source), as_path(source).name) if is_path(source) else ("the checks", "")
+    if file.lower().endswith((".yaml", ".yml")):
+        source = read_yaml(as_path(name))
+    (table := replace(_read(source, name, ["kind", "question"], columns), file=file)).say()
+    return table
 
 # %% ../../nbs/lib/judges/checks.ipynb #908cc101
 def read_items(table: Table, images: ImagesLike) -> list[Item]:
@@ -280,7 +306,7 @@ def _by_judge(
     plans = set(rows.loc[rows["judge"].isin(judges), "plan"]) | (
         {""} if given.isna().any(axis=None) else set()
     )
-    return Table(about, table.name, table.unit), given.fillna(""), plans
+    return replace(table, frame=about), given.fillna(""), plans
 
 # %% ../../nbs/lib/judges/checks.ipynb #39c5b859
 def _tuning(table: Table, images: Sequence[str]) -> list[bool]:
@@ -304,16 +330,25 @@ def _tuning(table: Table, images: Sequence[str]) -> list[bool]:
     ]
 
 
-def read_verdicts(source: TableLike, design: Design, truth: Sequence[str] = ()) -> Verdicts:
-    """The verdicts of the design's judges. `truth` names columns of labels."""
+def read_verdicts(
+    source: TableLike, design: Design, truth: Sequence[str] = (), columns: Mapping[str, str] | None = None
+) -> Verdicts:
+    """The verdicts of the design's judges. `truth` names columns of labels.
+
+    `columns` names `item`, `image`, `check`, `tuning`, and where there is a row for each verdict, `judge` and `verdict`.
+    """
     if not design.a or not design.b:
         raise VlmcapError("Name the judges to compare with --a and --b, or give a --plan.")
     judges = [*design.a, design.b]
     if len(set(map(header_key, judges))) < len(judges):
         raise VlmcapError("A judge is named twice. --a and --b must differ.")
-    table = read_table(source, name="the verdicts", expect=[*judges, *truth, "judge", "verdict"])
+    named = [*judges, *truth, *design.by, *filter(None, [design.cluster])]
+    table = _read(source, "the verdicts", ["judge", "verdict", "tuning"], columns, named)
     table.check_version(RECORD_FORMAT)
-    if table.find("judge") and table.find("verdict") and not all(map(table.find, judges)):
+    long = table.find("judge") and table.find("verdict") and not all(map(table.find, judges))
+    taken = {"judges": "" if long else ",".join(judges), "truth": ",".join(truth), "cluster": design.cluster}
+    replace(table, roles={**table.roles, **{role: name for role, name in taken.items() if name}}).say()
+    if long:
         table, given, plans = _by_judge(table, judges, truth)
     else:
         ids = table.optional("item", "id", *IMAGE_COLUMNS)

@@ -6,10 +6,10 @@
 __all__ = ['metric_label', 'Correlations', 'correlate']
 
 # %% ../../nbs/lib/metrics/correlate.ipynb #febdfc47
-from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass, replace
 from itertools import combinations
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ import pandas as pd
 from ..errors import VlmcapError, check_choice, checked, listed, listing, warn
 from ..files.captions import IMAGE_COLUMNS
 from ..files.records import Shown
-from ..files.tables import BadNumber, Table, TableLike, header_key, parse_numbers, read_table
+from ..files.tables import BadNumber, Table, TableLike, header_key, parse_numbers, read_table, with_paths
 from ..stats.correlation import METHODS, correlation
 from ..stats.estimates import Floats
 
@@ -135,32 +135,58 @@ def _columns(
     return {name: column for name, column in values.items() if name not in constant}
 
 
+def _read(source: TableLike, named: Mapping[str, str | None], metrics: list[str]) -> Table:
+    """The table, with the roles `against` and `cluster` if they are `named`."""
+    names = {
+        role: name for role, name in named.items() if name and (role, name.lower()) != ("cluster", "none")
+    }
+    table = read_table(source, expect=[*_NAMES, "bleu4", "system", "model", *metrics, *names.values()])
+    if len(table) < 3:
+        raise VlmcapError(f"{table.name} has fewer than three rows, too few for a correlation.")
+    table = with_paths(table, [*metrics, *names.values()])
+    table = replace(table, roles={role: table.need(name) for role, name in names.items()})
+    if not named["cluster"]:
+        numbers = [
+            c for c in table.frame.columns if not header_key(c).endswith("id") and _mostly_numbers(table, c)
+        ]
+        spare = {*numbers, "system", "sys", "model", "embedding_model", *metrics} - {
+            table.find(*IMAGE_COLUMNS)
+        }
+        table.warn_unused("cluster", "cluster", ignore=spare)
+    return table
+
+
 @checked
 def correlate(
     table: TableLike,
     *,
     against: str | None = None,
-    columns: Sequence[str] | None = None,
+    columns: Sequence[str] | Mapping[str, Any] | None = None,
     methods: str | Sequence[str] = ("pearson", "spearman", "kendall"),
     cluster: str | None = None,
 ) -> Correlations:
     """Correlate every two numeric columns, or each with the column `against`, such as human ratings.
 
-    `methods` may also hold `kendall_c`. `cluster` names a column whose rows depend on each other.
+    `methods` may also hold `kendall_c`. `cluster` names a column whose rows depend on each other, or is `"none"`.
+    `columns` lists those to correlate, or maps the roles `metrics` (that list), `against` and `cluster` to columns.
     """
-    methods, columns = listed(methods), listed(columns or [])
-    read = read_table(table, expect=[*_NAMES, "bleu4", "system", *columns, *filter(None, [against])])
-
-    for method in methods:
+    named: dict[str, Any] = (
+        dict(columns) if isinstance(columns, Mapping) else {"metrics": listed(columns or [])}
+    )
+    for role in named:
+        check_choice("column role", role, ["metrics", "against", "cluster"])
+    for method in (methods := listed(methods)):
         check_choice("method", method, METHODS)
-    if len(read) < 3:
-        raise VlmcapError(f"{read.name} has fewer than three rows, too few for a correlation.")
-    against, cluster = against and read.need(against), cluster and read.need(cluster)
-    values = _columns(read, columns, [against] if against else [], cluster)
+    metrics = named.pop("metrics", [])
+    metrics = metrics.split(",") if isinstance(metrics, str) else list(metrics)
+    read = _read(table, {"against": against, "cluster": cluster} | named, metrics)
+    against, cluster = read.roles.get("against"), read.roles.get("cluster")
+    values = _columns(read, metrics, [against] if against else [], cluster)
     if len(values) < 2 or (against and against not in values):
         raise VlmcapError(
             f"{read.name} needs two columns of numbers that vary, and has {listing(values) or 'none'}."
         )
+    replace(read, roles={"metrics": ",".join(name for name in values if name != against), **read.roles}).say()
     groups = np.array(read.texts(cluster)) if cluster else None
     rows = []
     for one, other in (

@@ -8,9 +8,9 @@ __all__ = ['Scaling', 'fit_scaling']
 # %% ../../nbs/lib/scaling/curve.ipynb #67e17cf8
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,7 +24,7 @@ from scipy.stats import linregress
 from ..errors import VlmcapError, checked, counted, quoted, warn
 from ..files.images import ImagesLike, image_files
 from ..files.records import Shown
-from ..files.tables import Table, TableLike, header_key, read_table
+from ..files.tables import Role, Table, TableLike, header_key, read_table
 from ..files.text import PathLike
 from ..metrics.correlate import Correlations, correlate, metric_label
 from ..metrics.scores import IMAGE_METRICS, TEXT_METRICS
@@ -33,7 +33,11 @@ from ..stats.curves import Curve, fit_curve, plausible_curves
 if TYPE_CHECKING:
     from vlmcap.figures.reports import Results
 
-_SIZES = ("images", "size", "train_size", "examples", "fraction")
+_ROLES = {
+    "size": Role(["images", "size", "train_size", "examples"], ["fraction"], key=True),
+    "metric": Role([]),
+    "seconds_per_epoch": Role(["seconds_per_epoch"]),
+}
 _MEASURES = ("seconds_per_epoch", "val_cider", "cider_shuffled", "cider_constant")
 _KNOWN = [*TEXT_METRICS, "spice", "clip", *IMAGE_METRICS]
 
@@ -236,6 +240,7 @@ def _metric_key(name: object) -> str:
 def _runs(table: Table, size: str, asked: str) -> tuple[pd.DataFrame, list[str]]:
     metric, columns = _metric_key(asked), {_metric_key(name): name for name in table.frame.columns}
     columns[metric] = table.find(asked) or columns.get(metric) or table.need(asked)
+    columns |= {role: name for role, name in table.roles.items() if role in _MEASURES}
     metrics = [name for name in _KNOWN if name in columns]
     metrics += [metric] * (metric not in metrics)
     numbers = {
@@ -250,6 +255,8 @@ def _runs(table: Table, size: str, asked: str) -> tuple[pd.DataFrame, list[str]]
     table.refuse(runs["size"] <= 0, f"{quoted(size)} must be over 0.")
     if missing := runs[metric].isna().sum():
         warn(f"{table.name}: {counted(missing, 'run')} without {metric} left out.")
+    taken = replace(table, roles={**table.roles, "metric": columns[metric]})
+    taken.where(runs[metric].notna(), "without a score").say()
     runs = runs.dropna(subset=metric).dropna(axis=1, how="all")
     if "seconds_per_epoch" in runs and runs["size"][runs["seconds_per_epoch"].notna()].nunique() < 2:
         runs = runs.drop(columns="seconds_per_epoch")
@@ -257,14 +264,28 @@ def _runs(table: Table, size: str, asked: str) -> tuple[pd.DataFrame, list[str]]
 
 
 @checked
-def fit_scaling(runs: TableLike, *, metric: str = "cider", size: str | None = None, seed: int = 0) -> Scaling:
+def fit_scaling(
+    runs: TableLike,
+    *,
+    metric: str = "cider",
+    size: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    seed: int = 0,
+) -> Scaling:
     """Fit a saturating curve to a table of training runs.
 
     `metric` is the column to fit, on which higher is better. `size` names the column of training-set sizes, which
-    is otherwise found by name.
+    is otherwise found by name. `columns` names the roles `size`, `metric` and `seconds_per_epoch`, perhaps by dotted paths.
     """
-    table = read_table(runs, name="the runs", expect=[*_SIZES, *_KNOWN, metric])
-    column = table.need(size) if size else table.need(*_SIZES)
+    named = {"size": size, "metric": metric if "." in metric else None, **(columns or {})}
+    table = read_table(
+        runs,
+        name="the runs",
+        expect=[*_KNOWN, metric],
+        roles=_ROLES,
+        columns={k: v for k, v in named.items() if v},
+    )
+    column, metric = table.column("size"), table.roles.get("metric", metric)
     (frame, metrics), metric = _runs(table, column, metric), _metric_key(metric)
     if not len(frame) or frame["size"].nunique() < 3:
         raise VlmcapError(f"A curve takes runs at three sizes or more, and {table.name} has fewer.")
