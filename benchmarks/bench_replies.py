@@ -22,11 +22,15 @@ PIECES = [
     "it is not ",
     '"answer": "',
     "total of a ",
+    "in total 1 ",
+    ", if a",
+    "B:\n",
+    "no, ",
 ]
 
 
 def parse(text):
-    return parse_choice(text), parse_count(text), parse_verdict(text)
+    return parse_choice(text, texts=["yes", "no"]), parse_count(text), parse_verdict(text)
 
 
 if __name__ == "__main__":

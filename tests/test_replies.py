@@ -1,6 +1,9 @@
-"""The parsers, on model-written and model-labelled replies."""
+"""The parsers, on real replies and on model-written ones. The readings of both are model-labelled."""
 
+import gzip
 import json
+import time
+from string import ascii_uppercase
 
 import pytest
 from hypothesis import given
@@ -22,6 +25,140 @@ def test_nearly_all_are_read_and_none_wrongly(folder, name, request):
     found = outcomes(request.getfixturevalue(folder) / name)
     assert [case for case in found if case[0] not in (None, case[1])] == []
     assert sum(case[0] == case[1] for case in found) >= 0.97 * len(found)
+
+
+def real(datasets, name):
+    with gzip.open(datasets / f"replies/{name}.jsonl.gz", "rt", encoding="utf-8") as lines:
+        return [json.loads(line) for line in lines]
+
+
+def shares(pairs):
+    """Of (our reading, the authors'): the shares read alike and read otherwise."""
+    alike, read = sum(ours == theirs for ours, theirs in pairs), sum(ours is not None for ours, _ in pairs)
+    return alike / len(pairs), (read - alike) / len(pairs)
+
+
+HELD_OUT = ("Jigsaw", "Spatial_Relation", "Visual_Correspondence")
+both_parts = pytest.mark.parametrize("held_out", [False, True])
+
+
+@both_parts
+def test_blink_is_read_as_its_authors_read_it(held_out, datasets):
+    rows = [
+        row for row in real(datasets, "blink") if row["extracted"] and (row["task"] in HELD_OUT) == held_out
+    ]
+    alike, otherwise = shares([(vlmcap.parse_choice(row["text"]), row["extracted"]) for row in rows])
+    assert len(rows) > 8000
+    assert alike >= 0.90
+    assert otherwise <= 0.02
+
+
+def mathvista(datasets, kind, held_out):
+    rows = real(datasets, "mathvista")
+    return [row for row in rows if row["kind"] == kind and (row["item"] % 4 == 3) == held_out]
+
+
+@both_parts
+def test_mathvista_is_read_as_its_authors_read_it(held_out, datasets):
+    pairs = [
+        (vlmcap.parse_choice(row["text"], texts=row["options"]), row["extracted"])
+        for row in mathvista(datasets, "choice", held_out)
+        if row["extracted"] in list(ascii_uppercase[: len(row["options"])])
+    ]
+    alike, otherwise = shares(pairs)
+    assert len(pairs) > 1000
+    assert alike >= 0.82
+    assert otherwise <= 0.045
+
+
+@both_parts
+def test_counts_are_read_better_than_at_the_first_release(held_out, datasets):
+    """It read 69% alike and 4.8% otherwise, and on the held-out items 68% and 2.4%."""
+    rows = [row for row in mathvista(datasets, "count", held_out) if str(row["extracted"]).isdigit()]
+    alike, otherwise = shares([(vlmcap.parse_count(row["text"]), int(row["extracted"])) for row in rows])
+    assert alike >= 0.80
+    assert otherwise <= 0.02
+
+
+@pytest.mark.parametrize(
+    ("kind", "reply", "meant"),
+    [
+        ("choice", "(C) 12", "C"),
+        ("choice", "(B) Point B", "B"),
+        ("choice", "The correct option letter is D.", "D"),
+        ("choice", "A is closer to the camera.", "A"),
+        ("choice", "Adding them up gives $\\boxed{\\text{(B) } 40}$", "B"),
+        ("choice", "Panel C shows a harvest festival under a chestnut. I cannot tell which is oldest.", None),
+        ("choice", "B is the least likely.", None),
+        ("choice", "Image D is almost empty, and I cannot count the others.", None),
+        ("count", "Of the 9 bars in total, 2 are above the line.", 2),
+        ("count", "The chart runs from 2004 to 2011, but I cannot see the bars.", None),
+        ("verdict", "Yes", "PASS"),
+        ("verdict", "No, there is no kettle in the picture.", "FAIL"),
+        ("verdict", '{"pass": "false"}', "FAIL"),
+        ("verdict", "No, I cannot determine that from this picture.", None),
+        ("choice", "<|channel>thought\nThe answer is A.<channel|>B", "B"),
+        ("choice", "<|channel>thought\nThe answer is A.", None),
+        ("count", "<|channel>thought\n\\boxed{3}", None),
+        ("verdict", '<think>{"pass": true}', None),
+    ],
+)
+def test_replies_that_were_once_misread(kind, reply, meant):
+    assert getattr(vlmcap, f"parse_{kind}")(reply) == meant
+
+
+@pytest.mark.parametrize(
+    ("reply", "texts", "meant"),
+    [
+        ("The length is 4.40 metres.", ["3.85 m", "4.4 m", "44 m"], "B"),
+        ("The answer is 15.", ["1", "5", "1.5", "150", "15"], "E"),
+        ("The answer is 2.5.", ["2", "5"], None),
+        ("It is dark red.", ["red", "dark red"], "B"),
+        ("Not a cat, but a dog.", ["cat", "dog"], "B"),
+        ("A cat or a dog.", ["cat", "dog"], None),
+        ("The answer is (A), though it has 7 sides.", ["6", "7"], "A"),
+        ("The stronger one is Solution B.", ["neither", "Solution A", "Solution B"], "C"),
+        ("Yes, there are no clouds.", ["No", "Yes"], "B"),
+        ("A: no", ["yes", "no"], "B"),
+        ("Teal is not the widest.", ["yes", "no"], "B"),
+        ("Teal is wider than grey.", ["yes", "no"], "A"),
+        ("The chart is not provided.", ["yes", "no"], None),
+        ("A bar chart.", ["yes", "no"], None),
+        ("(C) yes\n(D) no", ["yes", "no"], None),
+        ("It is c++ (old).", ["C++ (old)", ".*", "", "None"], "A"),
+        ("3", [2, 3], "B"),
+    ],
+)
+def test_an_option_given_by_its_text(reply, texts, meant):
+    assert vlmcap.parse_choice(reply, texts=texts) == meant
+
+
+@pytest.mark.parametrize(
+    "given", [{"letters": "A1"}, {"letters": "AB", "texts": list("xyz")}, {"texts": "cat"}]
+)
+def test_bad_options(given):
+    with pytest.raises(vlmcap.VlmcapError, match="each"):
+        vlmcap.parse_choice("A", **given)
+
+
+def test_an_inverted_question_turns_yes_and_no_but_not_pass_and_fail():
+    replies = ["Yes.", "The answer is no.", "PASS", '{"pass": false}']
+    assert [vlmcap.parse_verdict(reply, yes_passes=False) for reply in replies] == [
+        "FAIL",
+        "PASS",
+        "PASS",
+        "FAIL",
+    ]
+
+
+@pytest.mark.parametrize("piece", ["(A), ", "9", " ", "\\boxed{", "in total 1 ", ", if a", "B:\n", "no, "])
+def test_time_is_linear(piece):
+    def seconds(size):
+        text, start = piece * (size // len(piece)), time.process_time()
+        vlmcap.parse_choice(text, texts=["yes", "no"]), vlmcap.parse_count(text), vlmcap.parse_verdict(text)
+        return time.process_time() - start
+
+    assert seconds(32_000) < 48 * max(seconds(2_000), 0.002)  # 16 if linear, and 256 if quadratic
 
 
 def test_other_letters():
@@ -58,6 +195,7 @@ WORDS += ["PASS", "fail", "<think>", "</think>", "\\boxed{", "}", '"answer":', '
 def test_any_text_gives_an_answer_or_none_and_reasoning_never_counts(words, glue):
     text = glue.join(words)
     assert vlmcap.parse_choice(text) in (None, *"ABCD")
+    assert vlmcap.parse_choice(text, texts=words[:3]) in (None, *"ABCD")
     assert vlmcap.parse_verdict(text) in (None, "PASS", "FAIL")
     assert (vlmcap.parse_count(text) or 0) >= 0
     assert vlmcap.parse_choice(f"<think>{text}</think>B") == "B"
