@@ -424,7 +424,7 @@ class Table:
         """Name the `unused` columns of a `kind`, which could have been meant for `role`."""
         if found := self.unused(kind, ignore=ignore):
             warn(
-                f"{self.name}: {listing(found)} could be a {kind}, but went unused. "
+                f"{self.file or self.name}: {listing(found)} could be a {kind}, but went unused. "
                 f"If it is one, pass --column {role}={found[0]}."
             )
 

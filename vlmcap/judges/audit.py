@@ -400,15 +400,14 @@ def _warn_of_clusters(verdicts: Verdicts, used: Sequence[str]) -> None:
         known = [
             *used,
             *map(str, verdicts.given),
-            "truth",
-            "human",
-            "label",
+            *CHECK_COLUMNS,
+            "prompt",
             "judge",
             "verdict",
             "kind",
             "model",
         ]
-        verdicts.table.warn_unused("cluster", "cluster", ignore=known)
+        verdicts.table.warn_unused("cluster", "cluster", ignore=[*known, "truth", "human", "label"])
     elif images.duplicated().any():
         warn(
             f"{counted(len(images), 'item')} share {counted(images.nunique(), 'image')}, but are tested as if independent, "
