@@ -1,5 +1,9 @@
 """Embedding scores against a direct calculation with transformers."""
 
+import sqlite3
+import string
+from contextlib import closing
+
 import numpy as np
 import pytest
 import tiny
@@ -9,6 +13,7 @@ from PIL import Image
 
 import vlmcap
 from vlmcap.metrics.clip_score import Embedder
+from vlmcap.settings import cache_folder
 
 SIGLIP = "google/siglip-base-patch16-224"
 CAPTIONS = {"cat.jpg": "a tabby cat", "coffee.jpg": "a cup of coffee on a saucer, " * 30}
@@ -75,3 +80,70 @@ def test_a_tiny_clip(root, tmp_path):
     assert (score > 0).all()
     wanted = [(images * texts[:2]).sum(axis=1), score, 2 * score * best / (score + best)]
     np.testing.assert_allclose(found.per_image.iloc[:, :3].T, wanted, atol=1e-5)
+
+
+def tiny_siglip_2(folder, flexible):
+    """Like the real ones, it has a Gemma tokeniser, and is of the kind `siglip` if its resolution is fixed."""
+    words = ["<pad>", "<eos>", "<bos>", "<unk>", "<mask>", "▁", *string.ascii_letters]
+    tokenizer = transformers.GemmaTokenizer(
+        vocab={word: k for k, word in enumerate(words)},
+        merges=[],
+        padding_side="right",
+        model_input_names=["input_ids"],
+    )
+    family = "Siglip2" if flexible else "Siglip"
+    model, config, processor, pictures = (
+        getattr(transformers, family + part) for part in ("Model", "Config", "Processor", "ImageProcessor")
+    )
+    torch.manual_seed(0)
+    shape = config(text_config=tiny.SHAPE | {"vocab_size": len(words)}, vision_config=tiny.SHAPE)
+    return tiny.saved(folder, model(shape), processor(pictures(), tokenizer))
+
+
+@pytest.mark.parametrize("flexible", [False, True])
+def test_siglip_2_reads_lower_case(root, tmp_path, flexible):
+    name, cat = tiny_siglip_2(tmp_path / "siglip", flexible), [root / "data/photos/cat.jpg"]
+    image, text = direct(name, cat, ["a tabby cat"], padding="max_length", max_length=64)
+    scores = vlmcap.score_captions({"cat.jpg": "A Tabby Cat"}, images=cat[0].parent, embedding_model=name)
+    assert scores.corpus["clip_cosine"] == pytest.approx((image * text).sum(), abs=1e-5)
+
+
+def as_released(name, texts):
+    """Embeds and caches texts as they stand."""
+    embedder = Embedder(name)
+    embedder._needs_lower_case = False
+    return embedder.texts(texts)[0]
+
+
+def test_only_siglip_2s_cached_capitals_are_stale(root, tmp_path, monkeypatch):
+    name, cat = tiny_siglip_2(tmp_path / "siglip", False), [root / "data/photos/cat.jpg"]
+    stale, sound = as_released(name, ["A Cat", "a cat"])
+    assert not np.allclose(stale, sound, atol=1e-3)
+    image = Embedder(name).images(cat)
+    others = {other: as_released(other, ["A Cat"]) for other in (tiny.clip(tmp_path / "clip"), SIGLIP)}
+    monkeypatch.setattr(Embedder, "_loaded", None)
+    np.testing.assert_array_equal(Embedder(name).texts(["A Cat"])[0], [sound])
+    np.testing.assert_array_equal(Embedder(name).images(cat), image)
+    for other, vectors in others.items():
+        np.testing.assert_array_equal(Embedder(other).texts(["A Cat"])[0], vectors)
+
+
+@pytest.mark.parametrize(
+    "damaged", [bytes(128), b"\1" * 64 + bytes(64), b"\xff" * 128, b"\1" * 127, b"", 0, ""]
+)
+def test_a_damaged_row_is_computed_again(root, tmp_path, damaged):
+    embedder, cat = Embedder(tiny.clip(tmp_path / "clip")), [root / "data/photos/cat.jpg"]
+    before = embedder.images(cat), embedder.texts(["a cat"])[0]
+    with closing(sqlite3.connect(cache_folder() / "embeddings.sqlite", isolation_level=None)) as db:
+        rows = set(db.execute("SELECT * FROM embeddings"))
+        db.execute("UPDATE embeddings SET vector = ?", [damaged])
+        np.testing.assert_array_equal([embedder.images(cat), embedder.texts(["a cat"])[0]], before)
+        assert set(db.execute("SELECT * FROM embeddings")) == rows
+
+
+def test_a_cache_that_is_cut_short_is_named(tmp_path):
+    embedder, path = Embedder(tiny.clip(tmp_path / "clip")), cache_folder() / "embeddings.sqlite"
+    embedder.texts(["a cat"])
+    path.write_bytes(path.read_bytes()[:5000])
+    with pytest.raises(vlmcap.VlmcapError, match=r"embeddings\.sqlite"):
+        embedder.texts(["a cat"])
