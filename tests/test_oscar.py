@@ -5,8 +5,10 @@ import json
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import save_file
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
 
+from vlmcap import VlmcapError
 from vlmcap.scaling.data import Regions, make_recipe
 from vlmcap.scaling.oscar import Trainer, beam_search, load_captioner, mask_tokens, new_captioner, weights_of
 
@@ -129,6 +131,54 @@ def test_a_resumed_run_equals_an_uninterrupted_one_and_keeps_the_best(tmp_path):
     resumed, resumed_losses, _ = run("cut", [0.3, 0.2])
     assert resumed_losses == losses
     assert all(torch.equal(whole[name], other[name]) for name in whole for other in (resumed, seen[1]))
+
+
+DAMAGE = {
+    "cut short": lambda data: data[:-100],
+    "empty": lambda data: b"",
+    "zeroed": lambda data: bytes(len(data)),
+    "not text": lambda data: b"\xff" * 20 + data[20:],
+}
+CHECKPOINT_DAMAGE = DAMAGE | {
+    "a zeroed block": lambda data: data[:-8192] + bytes(4096) + data[-4096:],
+    "no notes": lambda data: data.replace(b'"vlmcap"', b'"vlmcaq"'),
+    "a renamed weight": lambda data: data.replace(b"weights/project.bias", b"weights/project.biat"),
+}
+
+
+@pytest.mark.parametrize("damage", CHECKPOINT_DAMAGE)
+def test_a_damaged_checkpoint_is_refused(tmp_path, damage):
+    trainer(epochs=1).run(path := tmp_path / "checkpoint", lambda: 0.1)
+    path.write_bytes(CHECKPOINT_DAMAGE[damage](path.read_bytes()))
+    with pytest.raises(VlmcapError, match=r"checkpoint is damaged .*Delete it"):
+        trainer(epochs=2).run(path, lambda: 0.1)
+
+
+@pytest.mark.parametrize("name", ["config.json", "tokenizer.json", "model.safetensors", "oscar.json"])
+def test_a_damaged_model_is_refused(tmp_path, name):
+    trainer().captioner.save(tmp_path)
+    whole = (tmp_path / name).read_bytes()
+    for damage in DAMAGE.values():
+        (tmp_path / name).write_bytes(damage(whole))
+        with pytest.raises(VlmcapError, match="does not hold a whole trained model"):
+            load_captioner(tmp_path)
+
+
+def test_a_checkpoint_of_format_1_resumes_and_a_newer_one_is_refused(tmp_path):
+    def resumed(version):
+        notes = {"format_version": version, "history": history, "scaler": {}}
+        save_file(tensors, path, {"vlmcap": json.dumps(notes)})
+        return [record["loss"] for record in trainer(epochs=2).run(path, lambda: 0.1)]
+
+    path = tmp_path / "cut"
+    with pytest.raises(ZeroDivisionError):  # in the second epoch
+        trainer(epochs=2).run(path, lambda: 1 / 0)
+    with safe_open(path, "pt") as file:
+        history = json.loads(file.metadata()["vlmcap"])["history"]
+    tensors = {name: value.clone() for name, value in load_file(path).items()}
+    assert resumed(1) == [record["loss"] for record in trainer(epochs=2).run(tmp_path / "whole", lambda: 0.1)]
+    with pytest.raises(VlmcapError, match="newer vlmcap"):
+        resumed(3)
 
 
 def test_a_model_of_format_1_still_loads(root, tmp_path):
