@@ -95,9 +95,17 @@ def show_source(cell: Any) -> None:
         imports = all(isinstance(node, ast.Import | ast.ImportFrom) for node in ast.parse(cell.source).body)
         fold, summary = ("true", "Imports") if imports else ("show", "Source")
         cell.source = f"#| code-fold: {fold}\n#| code-summary: {summary}\n{cell.source}"
-    for output in cell.get("outputs", []):
-        if "<iframe" in "".join(output.get("data", {}).get("text/html", "")):  # its server has long stopped
-            del output["data"]["text/html"]
+
+
+def drop_live_outputs(cell: Any) -> None:
+    """An nbdev processor. Progress bars and frames mean nothing once their kernel has stopped."""
+    if outputs := cell.get("outputs"):
+        outputs[:] = [
+            output for output in outputs if not re.search(r"\r.*%\|", "".join(output.get("text", "")))
+        ]
+        for data in (output.get("data", {}) for output in outputs):
+            if "<iframe" in "".join(data.get("text/html", "")):
+                del data["text/html"]
 
 
 def with_title(text: str, page: Path) -> tuple[str, str]:
@@ -117,7 +125,7 @@ def stage(root: Path, page: Path, target: Path) -> None:
     """Write a page as Quarto wants it."""
     target.parent.mkdir(parents=True, exist_ok=True)
     if page.suffix == ".ipynb":
-        notebook = NBProcessor(root / page, [strip_ansi, show_source], process=True).nb
+        notebook = NBProcessor(root / page, [strip_ansi, show_source, drop_live_outputs], process=True).nb
         front, notebook.cells[0].source = with_title(notebook.cells[0].source, page)
         notebook.cells.insert(0, mk_cell(front, "raw"))
         write_nb(notebook, target)
@@ -152,14 +160,13 @@ def finish(root: Path, site: Path, pages: list[Path]) -> None:
     for page in map(html_of, pages):
         soup = parse(site / page)
         # Quarto adds scripts for widgets to any notebook that shows a table.
-        for script in soup.select('script[src^="http"], script[src$="tabsets.js"]'):
-            script.decompose()
-        for script in soup.find_all("script", string=re.compile(r"^define\('jquery'")):
-            script.decompose()
-        for script in soup.select('script[type="module"]'):
-            script.attrs = {"src": script["src"], "defer": ""}
-        for tag in soup.select("a[href], img[src]"):
-            path = local(page, str(tag.get("href", tag.get("src"))))
+        for script in soup.find_all("script"):
+            if re.search(r"^https?:|tabsets\.js$|^define\('jquery'", str(script.get("src", script.string))):
+                script.decompose()
+            elif script.get("type") == "module":
+                script.attrs = {"src": script["src"], "defer": ""}
+        for tag in soup.find_all(["a", "img"]):
+            path = local(page, str(tag.get("href", tag.get("src", ""))))
             if path is None or (site / path).is_file() or not (root / path).resolve().is_relative_to(root):
                 continue
             if path.match("figures/*/*.md"):
@@ -183,9 +190,10 @@ def finish(root: Path, site: Path, pages: list[Path]) -> None:
 def faults(site: Path, pages: list[Path]) -> list[str]:
     """Broken links and anchors, anything loaded from the network, and equations that could not be read."""
     read, found = cache(lambda page: parse(site / page)), []
+    anchors = cache(lambda page: {tag["id"] for tag in read(page).find_all(id=True)})
     for source in pages:
         soup = read(page := html_of(source))
-        for tag in soup.select("[href], [src]"):
+        for tag in soup.find_all(lambda tag: "href" in tag.attrs or "src" in tag.attrs):
             address = str(tag.get("href", tag.get("src")))
             path, anchor = local(page, address), unquote(urlsplit(address).fragment)
             if path is None:
@@ -193,9 +201,11 @@ def faults(site: Path, pages: list[Path]) -> list[str]:
                     found.append(f"{source}: loads {address} from the network")
             elif path.is_absolute() or ".." in path.parts or not (site / path).is_file():
                 found.append(f"{source}: broken link to {address}")
-            elif anchor and path.suffix == ".html" and not read(path).find(id=anchor):
+            elif anchor and path.suffix == ".html" and anchor not in anchors(path):
                 found.append(f"{source}: broken anchor in {address}")
-        found += [f"{source}: can't read the equation {tag.text.strip()}" for tag in soup.select("span.math")]
+        found += [
+            f"{source}: can't read the equation {tag.text.strip()}" for tag in soup.find_all("span", "math")
+        ]
     return list(dict.fromkeys(found))
 
 
