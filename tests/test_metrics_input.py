@@ -340,3 +340,16 @@ def test_the_randomisation_test_equals_scipys(two_people):
             permutation_type="samples",
         )
         assert paired_test(*pair).p_value == pytest.approx(max(exact.pvalue, pair[0].minus(pair[1]).p_value))
+
+
+def test_a_row_of_totals_is_no_system(cli):
+    Path("scores.csv").write_text("system,x,y\np,1,3\nq,2,2\nr,3,1\nTotal,6,6\n")
+    ran = cli("correlate", "scores.csv", "--method", "pearson", "--format", "json")
+    assert ran.records[0]["r"] == pytest.approx(-1)
+    assert "Left out: 1 of totals" in ran.err
+
+
+@pytest.mark.parametrize("line", ["{0}.jpg\t{1}\n", '"{1}",{0},\n'])
+def test_two_columns_need_no_header(line):
+    Path("captions.txt").write_text("My run\n\n" + "".join(line.format(*pair) for pair in CAPTIONS.items()))
+    assert rouge("captions.txt").corpus == rouge(CAPTIONS).corpus

@@ -278,3 +278,10 @@ def test_unused_columns_are_known_by_their_content(rows):
     assert [table.unused(kind) for kind in ("count", "flag", "cluster", "caption")] == [[c] for c in "abcd"]
     with pytest.warns(VlmcapWarning, match="'b' could be a flag, but went unused.*--column tie=b"):
         table.warn_unused("flag", "tie")
+
+
+@pytest.mark.parametrize("tail", ["", " "])
+def test_a_stray_nul_is_not_taken_for_utf_16(tmp_path, tail):
+    (tmp_path / "a.csv").write_text(f"image,tag\na.jpg,war\0\nb.jpg,fair{tail}\n")
+    with pytest.raises(VlmcapError, match="not text in one known encoding"):
+        read_table(tmp_path / "a.csv")

@@ -361,9 +361,11 @@ def _opened(source: CaptionsLike, where: str, lists: bool, columns: Mapping[str,
     try:
         return _caption_table(path, where, columns)
     except NoHeader as error:
-        if {len(cells) for _, cells in error.grid} != {2}:
+        rows = [[*cells, ""] for _, cells in error.grid]
+        if len(error.grid[0][1]) < 2 or any("".join(cells[2:]).strip() for cells in rows):
             raise
-        pairs = ((cells[0], cells[1]) for _, cells in error.grid)
+        image, caption = sorted((0, 1), key=lambda k: sum(" " in cells[k].strip() for cells in rows))
+        pairs = ((cells[image], cells[caption]) for cells in rows)
         return CaptionSet("as an image and a caption a line", _collect(pairs, str(path), True))
 
 

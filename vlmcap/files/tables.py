@@ -119,7 +119,10 @@ def workbook_grid(data: bytes, name: str, expect: Collection[str] = ()) -> Grid:
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
             for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
                 sheet.reset_dimensions()  # some writers state them wrongly
-                rows = ([cell_text(value) for value in row] for row in sheet.iter_rows(values_only=True))
+                rows = (
+                    [normalize("NFC", cell_text(value)) for value in row]
+                    for row in sheet.iter_rows(values_only=True)
+                )
                 grids[sheet.title] = [(n, row) for n, row in enumerate(rows, 1) if "".join(row).strip()]
     except Exception as error:  # openpyxl lets its zip and XML parsers' errors through
         raise VlmcapError(f"{name} is not a readable xlsx workbook. Save it as xlsx or CSV.") from error
@@ -172,17 +175,17 @@ def grid_frame(grid: Grid, name: str, expect: Collection[str] = ()) -> pd.DataFr
     if not grid:
         raise VlmcapError(f"{name} is empty.")
     position = _header_position(grid, expect)
+    above = [line for line, cells in grid[:position] if sum(bool(cell.strip()) for cell in cells) > 1]
+    if above:
+        warn(f"{name}: {counted(position, 'row')} above the header on line {grid[position][0]} left out.")
     top = [cells for _, cells in grid[position:_SAMPLE]]
     if not _matches(top[0], expect) and _all_values(top):
         error = NoHeader(
             f"{name} has no header: line {grid[position][0]} holds the values {listing(top[0], 3)}. "
             "Add a first line that names the columns."
         )
-        error.grid = grid
+        error.grid = grid[position:]
         raise error
-    above = [line for line, cells in grid[:position] if sum(bool(cell.strip()) for cell in cells) > 1]
-    if above:
-        warn(f"{name}: {counted(position, 'row')} above the header on line {grid[position][0]} left out.")
     header = grid[position][1]
     body = [row for row in grid[position + 1 :] if row[1] != header]
     if repeats := len(grid) - position - 1 - len(body):
@@ -272,6 +275,7 @@ def cell_value(cell: Any) -> Any:
     if isinstance(cell, np.ndarray | tuple):
         return list(cell)
     if isinstance(cell, str) and (text := cell.strip())[:1] + text[-1:] in ("[]", "{}", "()"):
+        text = text.replace("\u00a0", " ")
         with suppress(ValueError, RecursionError):
             return json.loads(text, strict=False)
         text = _NUMPY_SCALAR.sub(r"\1", text)

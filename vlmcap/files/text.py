@@ -72,7 +72,8 @@ def decode(data: bytes, name: str) -> str:
     text = str(match).replace("\ufeff", "").rstrip("\x1a\0")
     guessed = match is not None and match.encoding == "cp1252" and not text.isascii()
     mixed = guessed and re.search(rb"[\xc2-\xc3][\x80-\xbf]|\xe2\x80[\x80-\xbf]", data)
-    if match is None or mixed or "\0" in text:
+    stray = match is not None and wide and not match.bom and b"\n" in data and not re.search(r"[\n{]", text)
+    if match is None or mixed or stray or "\0" in text:  # a stray NUL makes any file look like UTF-16
         raise VlmcapError(f"{name} is not text in one known encoding. Save the file as UTF-8.")
     if guessed:
         warn(f"{name} is not UTF-8, so it was read as Windows-1252.")

@@ -6,6 +6,7 @@
 __all__ = ['metric_label', 'Correlations', 'correlate']
 
 # %% ../../nbs/lib/metrics/correlate.ipynb #febdfc47
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 from itertools import combinations
@@ -141,6 +142,9 @@ def _read(source: TableLike, named: Mapping[str, str | None], metrics: list[str]
         role: name for role, name in named.items() if name and (role, name.lower()) != ("cluster", "none")
     }
     table = read_table(source, expect=[*_NAMES, "bleu4", "system", "model", *metrics, *names.values()])
+    if re.fullmatch(r"(?i)\s*((grand )?totals?|sum|mean|average|overall):?\s*", str(table.frame.iloc[-1, 0])):
+        warn(f"The last row, {listing([table.frame.iloc[-1, 0]])}, sums up the others and is left out.")
+        table = table.where(np.arange(len(table)) < len(table) - 1, "of totals")
     if len(table) < 3:
         raise VlmcapError(f"{table.name} has fewer than three rows, too few for a correlation.")
     table = with_paths(table, [*metrics, *names.values()])
