@@ -18,7 +18,7 @@ from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 from transformers.models.qwen2_vl.image_processing_qwen2_vl import smart_resize
 
-from vlmcap import VlmcapError
+from vlmcap import VlmcapError, run_judges
 from vlmcap.detection.detector import Detector, Found, Segmenter, masked_thing
 from vlmcap.detection.grounding import _qwen_size, parse_grounding
 from vlmcap.files.images import load_image
@@ -504,9 +504,12 @@ def test_a_damaged_row_is_found_again_once(damage, cups):
     assert looks == [0, 1, 2, 3, 2]
 
 
-def test_a_dry_run_looks_at_nothing(cups):
-    (tool, queries, looks), ask, noted = cups, Asker(), []
-    tool.find(queries[:1], ask)
-    ask.dry_run, ask.note_plan = True, lambda *plan: noted.append(plan)
-    assert counts(tool.find(queries, ask)) == [0, None, None, None]
-    assert (looks, noted) == ([0], [("cups", 4, 1)])
+def test_a_dry_run_looks_at_nothing(pictures, monkeypatch):
+    checks, judge = (
+        [{"image": f"0{k}.png", "check": "a cup"} for k in range(3)],
+        f"detector:{tiny.owl('owl')}",
+    )
+    run_judges(checks[:1], judge, images=pictures(3))
+    monkeypatch.delattr(Detector, "detect")
+    plan = run_judges(checks, judge, images="pictures", dry_run=True)
+    assert plan[["requests", "cached", "calls"]].values.tolist() == [[3, 1, 2]]

@@ -184,6 +184,18 @@ def test_a_thought_that_the_template_opened_is_marked(ending, opening, tiny_llav
     assert ("processor" in vars(fresh), "model" in vars(fresh)) == (bool(ending), False)
 
 
+@quietly
+def test_a_cut_off_thought_is_no_caption_even_from_the_first_releases_cache(
+    tiny_llava, pictures, monkeypatch
+):
+    images, model = pictures(1), f"hf:{variant(tiny_llava, ending='<think>')}"
+    with monkeypatch.context() as first_release:
+        first_release.setattr(local, "opened_thought", lambda *_: "")
+        (old,) = vlmcap.caption(images, model, max_tokens=4).itertuples()
+    (new,) = vlmcap.caption(images, model, max_tokens=4).itertuples()
+    assert (old.status, new.status, new.text, new.reasoning) == ("truncated", "error", "", old.text)
+
+
 @pytest.mark.parametrize(
     "marks",
     [("<think>", "</think>"), ("<|channel>", "<channel|>"), ("<|begin_of_thought|>", "<|end_of_thought|>")],

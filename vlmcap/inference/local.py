@@ -13,16 +13,14 @@ from functools import cached_property
 from typing import Any
 
 from ..errors import require, warn
+from ..files.records import THOUGHT_END, THOUGHT_START
 from .backend import Answer, Backend, Options, Question, Reply
 from ..runtime import Pretrained, loading, out_of_memory, pick_device, pick_dtype
 
 _TILING_SWITCHES = ("do_image_splitting", "crop_to_patches", "do_pan_and_scan")
 
 # %% ../../nbs/lib/inference/local.ipynb #1d01d31d
-_THOUGHT = "(?:think|thinking|thought|reasoning|analysis|scratchpad|reflection)"
-_OPENS = rf"[<◁\[]{_THOUGHT}[>▷\]]|<\|channel>thought|<\|begin_of_thought\|>"
-_MARKS = re.compile(rf"{_OPENS}|[<◁\[]/{_THOUGHT}[>▷\]]|<channel\|>|<\|end_of_thought\|>", re.IGNORECASE)
-_KEPT = re.compile(rf"{_THOUGHT}|box|answer|channel|message|point|ref|^<\d+>$", re.IGNORECASE)
+_KEPT = re.compile(r"think|thought|reason|analysis|box|answer|channel|message|point|ref|^<\d+>$", re.I)
 
 
 def _chat(prompt: str, **image: Any) -> list[dict[str, Any]]:
@@ -34,7 +32,7 @@ def opened_thought(processor: Any, prompt: str) -> str:
     if not processor.chat_template:
         return ""
     asked = processor.apply_chat_template(_chat(prompt), add_generation_prompt=True, tokenize=False)
-    return mark[0] if (mark := re.search(rf"(?:{_OPENS})\s*\Z", asked, re.IGNORECASE)) else ""
+    return mark[0] if (mark := re.search(rf"(?:{THOUGHT_START.pattern})\s*\Z", asked, re.I)) else ""
 
 # %% ../../nbs/lib/inference/local.ipynb #a2b178ea
 _CAPTIONERS = ("blip", "blip-2", "git", "vision-encoder-decoder")
@@ -93,7 +91,7 @@ class _Checkpoint(Backend):
     def _may_think(self) -> bool:
         """A look at the template's text, which spares most models the import of transformers."""
         files = () if self.source.kind in _CAPTIONERS else ("chat_template.jinja", "chat_template.json")
-        return bool(_MARKS.search(self.source.text(*files)))
+        return bool(THOUGHT_START.search(self.source.text(*files)))
 
     def _overflows(self, dtype: str | None) -> bool:
         """Whether `auto` must avoid `dtype`. Gemma's activations pass float16's range."""
@@ -111,7 +109,7 @@ class _Checkpoint(Backend):
         zeros = reply.status == "truncated" and not reply.text.strip("!")  # token 0 is padding, or this
         if self._overflows(reply.dtype) or (zeros and reply.dtype == "float16"):
             return False
-        marked = getattr(reply, "reasoning", None) or _MARKS.search(reply.text)
+        marked = THOUGHT_START.search(reply.text) or THOUGHT_END.search(reply.text)
         return bool(marked or not self._may_think or not opened_thought(self.processor, reply.prompt))
 
 # %% ../../nbs/lib/inference/local.ipynb #208887ab

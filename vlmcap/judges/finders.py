@@ -178,9 +178,7 @@ class Tool(Finder):
                 for key, one in self._look(new, ask.scheduler) if new else ():
                     seen[key], text = one, json.dumps(list(map(asdict, one.found)))
                     if not one.problem:
-                        cache.put(
-                            [(key, json.dumps({"image": new[key].image, "model": model, "text": text}))]
-                        )
+                        cache.add({key: {"image": new[key].image, "model": model, "text": text}})
                     bar.update()
         for problem in dict.fromkeys(one.problem for one in seen.values() if one.problem):
             warn(problem)
