@@ -137,7 +137,7 @@ class Judging:
         """One record for each judge and item, also written to `out`."""
         return list(saved(self._records(), out, _KEY))
 
-
+# %% ../../nbs/lib/judges/collect.ipynb #08adb64c
 def pass_rates(records: Sequence[Record] | pd.DataFrame) -> pd.DataFrame:
     """Each judge's number of passes, fails and items without a verdict."""
     table = pd.DataFrame(records)
@@ -214,7 +214,7 @@ def plan_audit(
     items = read_items(checks_table(checks), beside(checks) if images is None else images)
     return save_plan(Judging(items, judges, **settings).frozen(design), as_path(out))
 
-
+# %% ../../nbs/lib/judges/collect.ipynb #55096ee9
 @checked
 def run_judges(
     checks: TableLike | None = None,

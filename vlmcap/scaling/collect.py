@@ -97,7 +97,7 @@ def train_run(splits: Splits, regions: Path, out: Path, recipe: Recipe, seed: in
     with locked(out.absolute()):  # a second process waits, and then finds the result
         return finished_run(out, identity) or _train(splits, regions, out, recipe, seed, identity)
 
-
+# %% ../../nbs/lib/scaling/collect.ipynb #ae9e302b
 def _train(
     splits: Splits, regions: Path, out: Path, recipe: Recipe, seed: int, identity: str
 ) -> dict[str, Any]:
@@ -151,7 +151,7 @@ def _train(
     (out / "checkpoint.safetensors").unlink()
     return result
 
-
+# %% ../../nbs/lib/scaling/collect.ipynb #34bfb794
 @checked
 def train(
     data: PathLike | Splits,
