@@ -6,6 +6,7 @@ from pathlib import Path
 
 import build_site
 import pytest
+from playwright.sync_api import expect
 
 
 @pytest.fixture
@@ -48,7 +49,7 @@ def test_the_readme_leads_to_the_tour_and_to_a_result_table(site, offline):
     sections = offline.locator(".sidebar-menu-container > ul > li > div .menu-text").all_inner_texts()
     assert sections[2:] == ["Manual", "Methods", "Studies", "Library"]
     offline.locator('main a[href$="nbs/index.html"]').first.click()
-    assert offline.locator("table.dataframe").first.is_visible()
+    expect(offline.locator("table.dataframe").first).to_be_visible(timeout=30_000)
     offline.goto((site / "docs/methods.html").as_uri())
     offline.get_by_text("covers too little").click()
     assert "jackknife" in offline.locator(":target").inner_text()
