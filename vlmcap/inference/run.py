@@ -23,7 +23,7 @@ from typing import Any
 import pandas as pd
 
 from ..errors import VlmcapError, checked, counted, printable, warn
-from ..files.images import image_size, load_image
+from ..files.images import image_hash, image_size, load_image
 from ..files.records import THOUGHT_END, THOUGHT_START, Record, split_reasoning
 from ..files.stores import CacheLike, ReplyCache, store_errors
 from ..files.text import file_hash, read_bytes, value_hash
@@ -45,13 +45,6 @@ class Request:
     image: str
     path: Path
     prompt: str
-
-
-def _image_hash(path: Path) -> str:
-    try:
-        return file_hash(path)
-    except OSError:
-        return f"unreadable: {path.name}"
 
 # %% ../../nbs/lib/inference/run.ipynb #b0b32a0f
 @dataclass(frozen=True)
@@ -375,7 +368,7 @@ class Run:
         **options: Any,
     ) -> None:
         backends, self.budget, self.scheduler = make_backends(models, options), Budget(budget), scheduler
-        hashes = {path: _image_hash(path) for path in {request.path for request in requests}}
+        hashes = {path: image_hash(path) for path in {request.path for request in requests}}
         self.cache = ReplyCache(cache)
         self.jobs = [Job(backend, requests, hashes, self.cache) for backend in backends]
 

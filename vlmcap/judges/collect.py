@@ -16,13 +16,11 @@ import pandas as pd
 from ..detection.detector import Found, draw_evidence
 from ..errors import VlmcapError, checked, listing, warn
 from ..files.captions import IMAGE_COLUMNS
-from ..files.images import ImagesLike, encode_image, image_files, load_image
+from ..files.images import ImagesLike, encode_image, image_files, image_hash, load_image
 from ..files.records import RECORD_FORMAT, Record, read_records, saved
-from ..files.stores import CacheLike
 from ..files.tables import TableLike, read_table
-from ..files.text import PathLike, as_path, beside, file_hash, is_path, value_hash, write_file
-from ..inference.backend import Backend, Models, Reply
-from ..inference.run import Request, Run
+from ..files.text import PathLike, as_path, beside, is_path, value_hash, write_file
+from ..inference.backend import Models
 from vlmcap.judges.checks import (
     CHECK_COLUMNS,
     LABELS,
@@ -47,23 +45,6 @@ _KEY = ("item", "judge")
 _FUNCTION = "(a function)"  # how a plan lists a judge that only Python can name
 
 # %% ../../nbs/lib/judges/collect.ipynb #06d0d0b4
-class _DryAsker(Asker):
-    """Asks nothing, and notes what would be asked."""
-
-    dry_run = True
-
-    def __init__(self, cache: CacheLike) -> None:
-        super().__init__(cache)
-        self.plans: list[tuple[Any, ...]] = []
-
-    def note_plan(self, model: str, requests: int, cached: int) -> None:
-        self.plans.append((model, requests, cached, requests - cached, 0.0))
-
-    def __call__(self, requests: Sequence[Request], backend: Backend) -> list[Reply]:
-        self.plans += Run(requests, backend, cache=self.cache).plan().itertuples()
-        return [Reply(status="error", error="This is a dry run.")] * len(requests)
-
-
 class Judging:
     """`items` before the `judges`, or else those of `plan`. `settings` are for models and the run."""
 
@@ -93,7 +74,7 @@ class Judging:
         return freeze([item.row for item in self.items], files, self.specs, self.options, settings, design)
 
     def _records(self) -> Iterator[Record]:
-        hashes = {path: file_hash(path) for path in {item.path for item in self.items}}
+        hashes = {path: image_hash(path) for path in {item.path for item in self.items}}
         planned = (
             {value_hash([row, self.plan.images.get(row.get("image", ""))]) for row in self.plan.items}
             if self.plan
@@ -109,7 +90,9 @@ class Judging:
                     for k in range(len(self.items))
                 ]
             )
-            kept = self.plan and self.plan.settings.get(name) == judge.settings
+            # The first release's plans do not name a provider's limit on images.
+            released = {key: value for key, value in judge.settings.items() if key != "image_limit"}
+            kept = self.plan and self.plan.settings.get(name) in (judge.settings, released)
             changed = [
                 item.id
                 for item in self.items
@@ -126,7 +109,7 @@ class Judging:
 
     def dry_run(self) -> pd.DataFrame:
         """For each judge's model: the calls still to make, and the most that a hosted one should cost."""
-        ask = _DryAsker(self._ask.cache)
+        ask = Asker(self._ask.cache, dry_run=True)
         for judge in self.judges.values():
             if judge.rule:
                 judge.rule(self.items, ask)

@@ -33,7 +33,7 @@ from ..detection.grounding import QWEN_PIXELS, grounding_prompt, parse_grounding
 from ..detection.ocr import missing_words, read_lines, words_of
 from ..errors import VlmcapError, checked, listing, quoted, require, warn
 from ..files.captions import IMAGE_COLUMNS, TEXT_COLUMNS, match_images
-from ..files.images import encode_image, image_files, kept_picture, load_image
+from ..files.images import encode_image, image_files, image_hash, kept_picture, load_image
 from ..files.records import Record
 from ..files.stores import CacheLike, ReplyCache
 from ..files.tables import read_table
@@ -65,17 +65,28 @@ class Seen:
 
 
 class Asker:
-    """The cache, the budget and the cluster that all of a run's judges share."""
+    """The cache, the budget and the cluster that all of a run's judges share.
+
+    With `dry_run` nothing is asked, and `plans` gets the rows of `Run.plan` instead.
+    """
 
     @checked
     def __init__(
-        self, cache: CacheLike = True, budget: float | None = None, scheduler: str | None = None
+        self,
+        cache: CacheLike = True,
+        budget: float | None = None,
+        scheduler: str | None = None,
+        dry_run: bool = False,
     ) -> None:
         self.cache, self.budget, self.scheduler = cache, Budget(budget), scheduler
+        self.dry_run, self.plans = dry_run, list[tuple[Any, ...]]()
 
     def __call__(self, requests: Sequence[Request], backend: Backend) -> list[Reply]:
         """One reply for each request."""
         run = Run(requests, backend, cache=self.cache, scheduler=self.scheduler)
+        if self.dry_run:
+            self.plans += run.plan().itertuples()
+            return [Reply(status="error", error="This is a dry run.")] * len(requests)
         run.budget = self.budget
         replies = dict(run.replies())
         return [
@@ -141,12 +152,9 @@ class Tool(Finder):
         return {self.wording(phrase): phrase for phrase in query.phrases} if self.wording else {}
 
     def _key(self, query: Query) -> str:
-        try:
-            content = file_hash(query.path)
-        except OSError:
-            content = f"unreadable: {query.path}"
+
         model = [self.edition, self.settings["model"], value_hash(self.settings)[:16], _AS_LOADED]
-        return value_hash([value_hash(model), content, json.dumps(list(self._words(query)))])
+        return value_hash([value_hash(model), image_hash(query.path), json.dumps(list(self._words(query)))])
 
     def _look(self, queries: dict[str, Query], scheduler: str | None) -> Iterator[tuple[str, Seen]]:
         """What there is under each key, with one image at a time for each worker."""
@@ -171,8 +179,8 @@ class Tool(Finder):
                     things = json.loads((cache.get(key) or {})["text"])
                     seen[key] = Seen([Found(**thing) for thing in things])
             new = {key: query for key, query in queries.items() if key not in seen}
-            if getattr(ask, "dry_run", False):
-                ask.note_plan(model, len(queries), len(seen))  # type: ignore[attr-defined]
+            if ask.dry_run:
+                ask.plans.append((model, len(queries), len(seen), len(new), 0.0))
                 return seen | dict.fromkeys(new, Seen(problem="Not looked at in a dry run."))
             with progress_bar(len(new), model, "image") as bar:
                 for key, one in self._look(new, ask.scheduler) if new else ():
