@@ -191,7 +191,7 @@ def p_values(first, second, score, image=None, judge=None):
     )
     found, table = intervals.uncertainty(units, full, spread, 0.95), np.ones((n, n))
     table[found.better, found.worse] = found.pairs.p_value
-    assert (found.pairs.low[found.pairs.p_value < 0.05] > 0).all()
+    assert ((found.pairs.low > 0) == (found.pairs.p_value < 0.05)).all()
     return table
 
 
@@ -221,8 +221,11 @@ def test_more_wins_strengthen_the_evidence_and_a_sweep_is_strongest(seed):
         p.append(p_values(first, second, score, image)[0, 1:])
     p = np.array(p)
     assert (p[-1] <= p.min(axis=0)).all()
-    # Any t test weakens a little when a win lands on the image that was already the best.
-    assert (p <= np.minimum.accumulate(p) ** (1 if image is None else 0.75)).all()
+    best = np.minimum.accumulate(p)
+    if image is None:
+        assert (p == best).all()
+    else:  # any t test can weaken when a win lands on the image that was already the best, but not by much
+        assert (p <= best**0.75)[best < 0.05].all()
 
 
 def test_a_sweep_narrows_the_possible_ranks():
@@ -263,3 +266,29 @@ def test_voters_tastes_seldom_make_equal_models_differ():
     studies = [voters(random, 300, random.normal(0, 0.5 * 2**0.5, 5)) for _ in range(400)]
     assert np.mean([duel(*study).min() < 0.05 for study in studies]) <= 0.07
     assert np.mean([duel(*study[:2]).min() < 0.05 for study in studies[:100]]) > 0.3
+
+
+def test_a_side_that_always_wins_is_the_strongest_effect():
+    p = []
+    for wins in range(22, 41):
+        votes = pd.DataFrame({"left": list("ab") * 20, "right": list("ba") * 20})
+        votes["winner"] = np.where(np.arange(40) < wins, "right", "left")
+        with warnings.catch_warnings(action="ignore", category=vlmcap.VlmcapWarning):
+            effect = vlmcap.rank(votes, control="side").effects.loc["side"]
+        assert (effect["p_value"] < 0.05) == (effect["ci_high"] < 0)
+        p.append(effect["p_value"])
+    assert (np.diff(p[::2]) < 0).all()
+
+
+def test_groups_that_met_on_one_image_do_not_differ():
+    first, second = np.repeat([[0, 2, 0], [1, 3, 2]], 200, axis=1)
+    image = np.concatenate([np.arange(400) % 20, np.full(200, 20)])
+    score = np.concatenate([np.random.default_rng(0).random(400) < 0.5, np.arange(200) < 150])
+    assert p_values(first, second, score, image)[0, 2] > 0.2
+
+
+def test_the_recorded_live_arena_ranks_as_committed(root):
+    committed = pd.read_csv(root / "figures/arena/report_ranking.csv", index_col="model")
+    columns = ["strength", "ci_low", "ci_high", "rank_low", "rank_high"]
+    table = vlmcap.rank(root / "data/arena/live/votes.csv").table
+    np.testing.assert_allclose(table.loc[committed.index, columns], committed[columns], atol=1e-6)

@@ -35,9 +35,7 @@ class Proportion:
 
 def proportion(right: float, total: float, *, level: float = 0.95) -> Proportion:
     """The share of `total` answers that were `right`, with Wilson's interval."""
-    from statsmodels.stats.proportion import (
-        proportion_confint,
-    )  # slow to import, and a ranking needs none of it
+    from statsmodels.stats.proportion import proportion_confint  # slow to import, and a ranking needs none
 
     if total <= 0:
         raise VlmcapError("There are no answers to score.")

@@ -63,9 +63,7 @@ def sign_flip(differences: ArrayLike) -> float:
 # %% ../../nbs/lib/stats/mcnemar.ipynb #a37eb01a
 def _score(a: float, b: float, n: float, gap: float, correction: float) -> float:
     linear, constant = -a - b + (2 * n - a + b) * gap, -b * gap * (1 - gap)
-    only_b = (math.sqrt(max(0, linear**2 - 8 * n * constant)) - linear) / (
-        4 * n
-    )  # the likeliest share, given the gap
+    only_b = (math.sqrt(max(0, linear**2 - 8 * n * constant)) - linear) / (4 * n)
     return (a - b - n * gap + correction) / math.sqrt(max(n * (2 * only_b + gap * (1 - gap)), 1e-300))
 
 
