@@ -1,5 +1,6 @@
 """Stand-in models, the scores' arithmetic, and a person at the page."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 import pytest
 from conftest import quietly
 from pages import press, ready, serving
-from scipy.stats import binomtest, permutation_test
+from scipy.stats import binomtest, chisquare, permutation_test
 
 import vlmcap
 from vlmcap.comparebench.collect import BenchRun
@@ -106,8 +107,9 @@ def test_bad_replies_and_a_report_that_would_overwrite(cli):
     for row, word in [
         ("m,spatial,1,A,B", "two replies"),
         ("n,spatial,1,B,B", "two right answers"),
-        ("m,spacial,2,A,B", "'spatial'"),
-        ("m,counting,2,A,3", "line 3"),
+        ("m,spatial,2,3,B", "line 3"),
+        ("m,spatial,2,left,B", "'left'"),
+        ("m,overall,2,A,B", "Rename"),
     ]:
         Path("replies.csv").write_text(f"{head}{row}\n")
         assert cli("bench", "score", "replies.csv").refused(word)
@@ -161,3 +163,139 @@ def test_rotations_under_different_prompts_are_not_one_score():
     )
     with pytest.raises(vlmcap.VlmcapError, match="different prompts"):
         vlmcap.score_bench(rows.assign(model="m", task="spatial", item="x", text="A"))
+
+
+def test_blink_keeps_its_ranking_and_says_whose_replies_are_unread(datasets):
+    path = datasets / "replies/blink.jsonl.gz"
+    with pytest.warns(vlmcap.VlmcapWarning, match="unread: .*OPUS"):
+        scores = vlmcap.score_bench(path)
+    ours = scores.table.query("task == 'overall'").set_index("model")["accuracy"]
+    rows = pd.read_json(path, lines=True)
+    theirs = (rows["extracted"] == rows["answer"]).groupby(rows["model"]).mean()
+    assert "GPT4o" in ours.nlargest(3).index
+    assert ours.corr(theirs) > 0.9
+    chance = scores.layout.loc["(chance)"]
+    assert chance[["Art_Style", "Counting", "overall"]].tolist() == ["50.0", "25.0", "38.7"]
+    assert {"OPUS", "GPT4o"} & set(scores.unread["model"]) == {"OPUS"}
+
+
+@quietly
+def test_mathvista_with_its_answers_as_texts_and_its_counts(datasets):
+    path = datasets / "replies/mathvista.jsonl.gz"
+    marked, rows = vlmcap.score_bench(path, columns={"task": "kind"}).replies, pd.read_json(path, lines=True)
+    assert marked["options"].tolist() == [len(texts or []) for texts in rows["options"]]
+    assert [
+        texts[ord(letter) - 65] if texts else letter
+        for texts, letter in zip(rows["options"], marked["answer"], strict=True)
+    ] == rows["answer"].astype(str).tolist()
+
+
+PETS = ["cat", "dog", "None", "a hen, or two", "fox"]
+LINES = "\n".join(f"{letter}. {pet}" for letter, pet in zip("ABCDE", PETS, strict=True))
+
+
+@pytest.mark.parametrize("answers", [list("BCE"), ["(b)", "(C)", "E."], ["dog", "None", "Fox"]])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"options": json.dumps(PETS)},
+        {"choices": str(PETS)},
+        {"options": str(np.array(PETS))},
+        {"options": json.dumps(dict(zip("ABCDE", PETS, strict=True)))},
+        {"options": json.dumps(LINES.split("\n"))},
+        dict(zip("ABCDEF", [*PETS, ""], strict=True)),
+        {"question": f"A pet is shown. Which?\n{LINES}\nAnswer with a letter."},
+        {"prompt": "Which? (A) cat (B) dog (C) None (D) a hen, or two (E) fox"},
+    ],
+)
+def test_options_and_answers_however_they_are_written(options, answers):
+    rows = pd.DataFrame(
+        {"id": range(3), "answer": answers, "response": ["It is a dog.", "(A)", "E"]} | options
+    )
+    rows.to_csv("small-model.csv", index=False)
+    scores = vlmcap.score_bench("small-model.csv")
+    assert scores.replies["given"].tolist() == list("BAE")
+    assert scores.table[["model", "task", "accuracy", "chance"]].to_numpy().tolist() == [
+        ["small-model", "all", pytest.approx(2 / 3), pytest.approx(0.2)]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("rows", "right", "chance"),
+    [
+        ({"answer": [0, 2], "choices": [["1", "2", "3"]] * 2, "text": ["1", "B"]}, [True, False], 1 / 3),
+        ({"answer": [1, 2], "choices": [["1", "2", "3"]] * 2, "text": ["A", "3"]}, [True, False], 1 / 3),
+        ({"answer": ["yes", "No"], "text": ["Yes, it is.", "Yes"]}, [True, False], 1 / 2),
+        ({"answer": ["A", "B"], "options": 6, "text": ["A", "F"]}, [True, False], 1 / 6),
+        ({"answer": ["A", "B"], "text": ["A", "C"]}, [True, False], 1 / 2),
+        (
+            {"answer": ["8", "7"], "options": [["8", "8"], None], "text": ["(B)", "Seven."]},
+            [True, True],
+            1 / 4,
+        ),
+    ],
+)
+def test_positions_yes_and_no_and_counts_among_choices(rows, right, chance):
+    scores = vlmcap.score_bench(pd.DataFrame(rows).assign(item=["x", "y"]))
+    assert scores.replies["right"].tolist() == right
+    assert scores.table["chance"].tolist() == pytest.approx([chance])
+
+
+def test_nested_columns_and_tasks_with_their_own_numbers_of_options(cli):
+    tasks = {"counting": "ABC" * 4, "$x$ & <y>": "ABCDEF"}
+    rows = [
+        {"llm": model, "doc": {"n": k, "kind": task, "key": letter}, "out": [{"said": said or letter}]}
+        for model, said in [("knows", ""), ("says A", "A")]
+        for task, letters in tasks.items()
+        for k, letter in enumerate(letters)
+    ]
+    Path("log.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    roles = ["model=llm", "item=doc.n", "task=doc.kind", "answer=doc.key", "text=out.0.said"]
+    command = ["bench", "score", "log.jsonl", "--format", "json", *(f"--column={role}" for role in roles)]
+    ran = cli(*command)
+    assert "Read 36 rows of log.jsonl: model=llm, task=doc.kind" in ran.err
+    guesses = [row for row in ran.records if row["model"] == "says A"]
+    assert [row["task"] for row in guesses] == [*tasks, "overall"]
+    assert [row["accuracy"] for row in guesses] == pytest.approx([1 / 3, 1 / 6, 5 / 18])
+    assert [row["chance"] for row in guesses] == pytest.approx([1 / 3, 1 / 6, 5 / 18])
+    letters = cli(*command, "--show", "letters").records[1]
+    assert [letters[letter] for letter in "ABCDEF"] == [1, 0, 0, 0, 0, 0]
+    assert letters["p_value"] == pytest.approx(chisquare([18, 0, 0, 0, 0, 0], [5, 5, 5, 1, 1, 1]).pvalue)
+    assert "within each task, and not the tasks together" in cli(*command, "--show", "pairs").err
+    assert cli("bench", "score", "log.jsonl").refused("--column answer=NAME")
+
+
+@pytest.fixture
+def vague():
+    """One model with exactly a tenth of its replies unread, and one with more."""
+    odd = ["The leftmost.", "The leftmost.", "Hmm.", "<think>Surely A", "?"]
+    rows = pd.DataFrame({"task": "t", "item": range(20), "answer": list("AB") * 10, "question": "Which?"})
+    texts = {"clear": ["Hmm."] * 2 + ["A"] * 18, "vague": odd + ["A"] * 15}
+    pd.concat(rows.assign(model=model, text=own) for model, own in texts.items()).to_csv(
+        "vague.csv", index=False
+    )
+    return "vague.csv"
+
+
+def test_much_unread_is_said_beside_the_score(vague, cli):
+    ran = cli("bench", "score", vague)
+    clear, unclear = (
+        next(line for line in ran.out.splitlines() if name in line) for name in ("clear", "vague")
+    )
+    assert "unread" not in clear
+    assert "35.0 (18–57) [25% unread]" in unclear
+    ran = cli("bench", "score", vague, "--format", "json")
+    assert [row["note"] for row in ran.records] == ["", "25% unread"]
+    assert "For example: 'The leftmost.', 'Hmm.', '<think>Surely A'." in ran.err
+
+
+def test_a_sets_columns_may_be_nested(bench):
+    item = read_items(bench)[0]
+    row = {
+        "file": {"path": str(item.path)},
+        "qa": [{"q": "How many?", "a": 3}],
+        "categories": "['Toy, old', 'Top']",
+    }
+    columns = {"image": "file.path", "question": "qa.0.q", "answer": "qa.0.a"}
+    (read,) = read_items([row], tasks=["counting"], images=bench, columns=columns)
+    assert (read.question, read.answer, read.group, read.category) == ("How many?", "3", "Toy, old", "Top")

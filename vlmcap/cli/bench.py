@@ -92,29 +92,47 @@ def answer(**given: Any) -> None:
     serve(vlmcap.answer_bench(**given))
 
 # %% ../../nbs/lib/cli/bench.ipynb #513bef0d
+_SET_ROLES = ("image", "question", "answer", "task", "group", "category", "image_type")
+
+
 @commands.command()
 @takes(
     replies=argument(
         "REPLIES...", "Files from bench run and bench answer, or tables of replies.", list[Path]
     ),
     part=showing(
-        Literal["scores", "pairs", "category", "image-type", "count", "counting", "letters", "replies"],
+        Literal[
+            "scores", "pairs", "category", "image-type", "count", "counting", "letters", "unread", "replies"
+        ],
         default="scores",
     ),
     report=REPORT,
     items=Flag(str, "The set, for the report's gallery of failures.", "SET"),
-    columns=_SET["columns"],
+    columns=pairs("Where model, task, item, answer, text, options… are.", "ROLE=NAME", "--column"),
+    extractor=Flag(str, "A model to read the replies that the rules cannot.", "M"),
     form=FORMAT,
+    **{name: ASKING[name] for name in ("max_tokens", "base_url", "budget", "cache")},
 )
-def score(replies: list[Path], part: str, form: Format, report: Path | None = None, **gallery: Any) -> None:
-    """Score saved replies, with intervals and paired tests."""
-    if gallery and not (report and "items" in gallery):
-        raise VlmcapError(
-            "--items and its --column are for the report's gallery. Give --items SET with --report DIR."
-        )
-    scores = vlmcap.score_bench(replies)
+def score(
+    replies: list[Path],
+    part: str,
+    form: Format,
+    report: Path | None = None,
+    items: str | None = None,
+    **given: Any,
+) -> None:
+    """Score saved replies to any multiple-choice benchmark, with intervals and paired tests."""
+    from vlmcap.comparebench.scores import HOLM
+
+    if items and not report:
+        raise VlmcapError("--items is for the report's gallery. Give --items SET with --report DIR.")
+    columns = dict(given.pop("columns", {}))
+    gallery = {role: columns.pop(role) for role in _SET_ROLES if items and role in columns}
+    scores = vlmcap.score_bench(replies, columns=columns, **given)
     if report:
-        note(f"Wrote {scores.report(report, **gallery)}.")
+        note(f"Wrote {scores.report(report, items=items, columns=gallery)}.")
+    for line in scores.notes * (part != "scores" or form is not Format.table) + [HOLM] * (part == "pairs"):
+        note(line)
     if part in ("category", "image-type", "count"):
         show(scores.breakdown(part.replace("-", "_")), form)
     elif part != "scores":
