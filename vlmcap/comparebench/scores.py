@@ -8,7 +8,7 @@ __all__ = ['RepliesLike', 'ROLES', 'Extractor', 'MAX_MODELS', 'MAX_UNREAD', 'HOL
 
 # %% ../../nbs/lib/comparebench/scores.ipynb #fb2c3e70
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import combinations, zip_longest
 from pathlib import Path
@@ -72,7 +72,11 @@ def _table(source: TableLike, columns: Mapping[str, str] | None) -> Table:
 
 def _read(table: Table) -> pd.DataFrame:
     table.check_version(RECORD_FORMAT)
-    roles, texts = table.roles, option_texts(table)
+    roles, texts = dict(table.roles), option_texts(table)
+    if any(texts):
+        roles.setdefault(
+            "options", "A, B…" if table.find("B", "option_B", "choice_B") else "the question's lines"
+        )
     if {answer.lower() for answer in table.texts(table.column("answer"))} <= {"yes", "no"}:
         texts = [own or ["yes", "no"] for own in texts]
     replies = pd.DataFrame(
@@ -98,7 +102,7 @@ def _read(table: Table) -> pd.DataFrame:
     odd = counts != counts.groupby(replies["task"]).transform("first")
     problem = "the right answer {} is a letter among whole numbers, or a number among letters."
     table.refuse(odd.reindex(replies.index, fill_value=False), problem, replies["answer"])
-    table.say()
+    replace(table, roles=roles).say()
     return replies
 
 # %% ../../nbs/lib/comparebench/scores.ipynb #883f49e7
