@@ -30,9 +30,9 @@ def offline(page):
 def test_search_leads_to_a_method_with_its_equation_code_and_figure(site, offline):
     offline.goto((site / "docs/install.html").as_uri())
     offline.keyboard.press("/")
-    offline.locator(".aa-Input").fill("Bradley-Terry")
-    offline.locator('a.search-result-link[href*="stats/bradley_terry.html"]').first.click()
-    offline.wait_for_url("**/bradley_terry.html*")
+    offline.locator(".aa-Input").fill("CIDEr-D")
+    offline.locator('a.search-result-link[href*="metrics/ngrams.html"]').first.click()
+    offline.wait_for_url("**/ngrams.html*")
 
     above, below = (
         part.bounding_box()
