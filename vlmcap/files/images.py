@@ -103,7 +103,7 @@ def load_image(
 
 
 def image_hash(path: Path) -> str:
-    """The hash of a file's bytes. One that can't be read is left to fail where it is loaded, and so costs only its own results."""
+    """The hash of a file's bytes. One that can't be read is left to fail where it is loaded."""
     try:
         return file_hash(path)
     except OSError:

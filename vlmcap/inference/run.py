@@ -26,7 +26,7 @@ from ..errors import VlmcapError, checked, counted, printable, warn
 from ..files.images import image_hash, image_size, load_image
 from ..files.records import THOUGHT_END, THOUGHT_START, Record, split_reasoning
 from ..files.stores import CacheLike, ReplyCache, store_errors
-from ..files.text import file_hash, read_bytes, value_hash
+from ..files.text import read_bytes, value_hash
 from .backend import Answer, Backend, Models, Question, Reply, make_backends
 from .cost import Budget, Hold, cost, summarise
 from ..runtime import executor, progress_bar
