@@ -25,14 +25,14 @@ def without_reasoning(reply: object) -> str:
     text = unicodedata.normalize("NFKC", reply).replace("’", "'") if isinstance(reply, str) else ""
     return re.split(_OPENS, re.split(_CLOSES, text)[-1], maxsplit=1)[0]
 
-# %% ../nbs/lib/replies.ipynb #bc0c6a08
+# %% ../nbs/lib/replies.ipynb #c39e8cc6
 _BOXED = r"""(?ix) \\(?:boxed|fbox) \s? \{ ((?:[^{}]|\{[^{}]{0,80}\}){1,200}) \}
     | <(?:answer|final_answer|verdict|count|\|begin_of_box\|)> ([^<]{1,400}) <
     | \[\[ ([^\[\],]{1,20}) \]\]
     | ["'] (?:final[_ ])? (?:answer|KEYS) ["'] \s{0,9}:\s{0,9} ("[^"]{0,400}"|[^,}\n]{1,40})"""
 _TAGS = r"</?[A-Za-z|][^<>\n]{0,2000}>|<\d{1,4}>|```\w{0,12}|\\(?:text|math)\w{0,4}|\\[()\[\]]"
 _RETRACTS = (
-    r"(?im)(?:^|[.!?,] |\bbut )(?:wait|actually,|hmm+|correction|scratch that|on second thoughts?)\W{1,3}"
+    r"(?im)(?:^|[.!?] |\bbut )(?:wait|actually,|hmm+|correction|scratch that|on second thoughts?)\W{1,3}"
 )
 
 
@@ -49,17 +49,18 @@ def _answering_part(reply: object, keys: str) -> str:
         text = "".join(boxed[-1]).strip("\"' ")
     return re.split(_RETRACTS, plain_text(text))[-1]
 
-# %% ../nbs/lib/replies.ipynb #fbe453d0
+# %% ../nbs/lib/replies.ipynb #0a44c2f1
 _X = "⟦[^⟧]{1,20}⟧"
 _CLAUSE = r"(?<=[.!?;])(?<!\.[A-Z]\.) |(?<=。)|\n|,? (?=(?:but|although|while|whereas|because|since|so)\b)"
 _DOUBT = r"""(?ix) (?:n't|not|unable|impossible|\bhard|difficult) \ (?:(?!the\ )\w+\ ){0,3}?
       (?: tell|say|determin|know|decid|choose|count\b|judge|answer|give|provide|identif|confirm|verif|help
-        | assist|see\ (?:the|\w+\ (?:image|picture|photo)) )
-    | \b(?:unsure|unclear|uncertain|whether|not\ (?:sure|certain|clear|enough\ information))\b | 无法"""
+        | assist|view|sure|certain|see\ (?:the|\w+\ (?:image|picture|photo)) )
+    | \b(?:unsure|unclear|uncertain|whether|not\ (?:clear|enough\ information))\b | 无法"""
 _SEVERAL = rf"{_X}(?:\)?(?:(?:,? or | ?[/–-] ?| to )(?:\w+ )?{_X}|(?:,? and |, (?!{_X} are)){_X}(?!\)? (?:is|has)\b)))+"
 _ASIDE = rf"""(?ix) (?: n't | \b(?: not|neither|nor|except|besides|(?:ex|in)cluding|instead\ of|rule\ out|eliminate
         | than|unlike|compared\ (?:to|with)|followed\ by|over|under|above|below|at\ (?:least|most)|up\ to
-        | (?:out\ |^)of|among )) \ (?:\w+\ ){{0,3}}? {_X} (?:(?:\ \w+)?\ in\ total)?
+        | wrong|incorrect|least\ likely|(?:out\ |^|(?<=⟧\ ))of|among|between|exceeds? ))
+      \ (?:\w+\ ){{0,3}}? {_X} (?:(?:\ \w+)?\ in\ total)?
     | {_X} \)? \ is\ (?:not|wrong|incorrect)
     | ^(?:while|whereas|although)\ [^,]*"""
 
@@ -78,8 +79,8 @@ def _asserted(clause: str) -> str:
     clause = re.sub(_SEVERAL, lambda several: f"⟦{_only(several[0])}⟧", re.split(_DOUBT, clause)[0])
     return re.sub(_ASIDE, " ", clause).strip()
 
-# %% ../nbs/lib/replies.ipynb #91d329b6
-_LABEL = r"""(?: answer|choice|option|letter|guess|winner|verdict|result|conclusion|decision|assessment|judge?ment
+# %% ../nbs/lib/replies.ipynb #fcabbfb2
+_LABEL = r"""(?: ans(?:wer)?|choice|option|letter|guess|winner|verdict|result|conclusion|decision|assessment|judge?ment
     | (?:final|correct)\ \w+ | respuesta|resposta|risposta|réponse|antwort ) (?:\ (?:to|for)(?:\ \w+){1,4}?)?"""
 _HEDGES = r"(?:(?:\w+ly|most|then|therefore|thus|still|indeed|about|around|just|a|option|letter)[,:]?\ ){0,3}"
 _STATED = rf"""(?ix)
@@ -87,14 +88,15 @@ _STATED = rf"""(?ix)
       | \b(?:answer|verdict|choose|pick|select|go(?:ing)?\ with|(?:'d|would)\ say|prefer|leaves):?[ ]  # I pick X
       | (?:答案|选[择项]?|结论|判定) [是为应:\ ]{{0,4}}
     ) {_HEDGES} ({_X})
-    | ({_X}) \)? (?:\ \w+){{0,2}}? \ (?:is\ {_HEDGES}(?:the\ )?correct | the\ (?:best\ )?answer)\b  # X is correct"""
+    | ({_X}) \)? (?:\ \w+){{0,2}}? \ (?:is\ {_HEDGES}(?:the\ )?correct | (?:the|my)\ (?:best\ )?answer)\b  # X is correct"""
 _FILLER = r"(?:so|but|therefore|thus|overall|I think|it's|it is|it must be|\w+ly)[,:]? "
 _ALONE = rf"(?i)\W{{0,3}}(?:{_FILLER}){{0,3}}{_X}[^\w⟦:]{{0,4}}"
 _LEADS = rf"\W{{0,3}}{_X}(?:[.,:;!)]| ?[–—(]| - |$)"
 _CONCLUDES = (
     r"(?i)^(?:so|therefore|thus|hence|overall|in conclusion|that makes)\b|\btotal|altogether| = |因此|所以"
 )
-_LAPSES = rf"{_DOUBT}|\bneither\b|(?:[,:+]|\b(?:has|is|are|and|the|a|of|with|in|to|since|shows|contains))$"
+_LAPSES = rf"""{_DOUBT} | \bI\ can(?:not|'t)\b | \bneither\b
+    | (?:[,:+]|\b(?:has|is|are|and|the|a|of|with|in|to|since|shows|contains))$"""
 
 
 def _stated(clauses: list[str]) -> str:
@@ -128,7 +130,7 @@ def _read(text: str, claim: Callable[[str], str] = lambda clause: "") -> str:
     conclusions = [value for k, value in claims.items() if re.search(_CONCLUDES, asserted[k])]
     return _only("".join(conclusions[-1:] or claims.values()))
 
-# %% ../nbs/lib/replies.ipynb #2985a4c9
+# %% ../nbs/lib/replies.ipynb #b0a83ffd
 _LETTER = r"""(?mx) (?: \b(?i:option|choice|(?:sub-?)?image|picture|photo|panel|point|box|caption)[ ]
       | \A(?!Not)[A-Z][a-z]{2,12}\ (?=\(?[A-Z]\)?\.?\Z) )?                             # Panel B is just B
     (?: (?<![\w)]) \(([A-Za-z])\) | (?<![^\s:]) ([A-Z])\) | ["'\[]?                    # (b) and B), but not f(a)
@@ -137,13 +139,12 @@ _LETTER = r"""(?mx) (?: \b(?i:option|choice|(?:sub-?)?image|picture|photo|panel|
         | A(?!\ (?!(?:is|has|was|and|or|appears|seems|looks|shows|contains|\w+ould|because)\b)["']?\w)  # or no article
         | (?:^|(?<=is\ )|(?<=:\ )|(?<=ption\ )) [a-z] (?=[.)]?$) )                     # the answer is b
       (?![A-Za-z0-9&+]|[-'][A-Za-z]|\.[A-Za-z]\.) ["'\]]? )"""
-_PICKS = r"""(?ix) (?:is|are|be|[,:])\ ⟦.⟧\) | 最 | \b(?: more|less|least|better|best|(?:left|right|top)?most
+_PICKS = r"""(?ix) (?:is|are|be|[,:])\ ⟦.⟧\) | \ ⟦.⟧\)(?!\ [a-z]*s\b) | 最
+    | \b(?: more|less|least|better|best|(?:left|right|top)?most
     | (?:clos|near|f[au]rth|high|low|tall|short|long|wid|narrow|thick|thinn|larg|small|bigg|great|few|old|new
         |young|earli|lat|deep|heavi|light|bright|dark|full) e(?:r|st)
-    | (?<!the\ )first|correct|same|similar|match|correspond|fit|follow|win ) (?:e?s|ing)? \b"""
-_DENIES = (
-    r"(?i)n't|\b(?:(?:can)?not|never|wrong|incorrect|(?:un|least |less )(?:likely|plausible)|second \w+est)\b"
-)
+    | first(?=[.,]|$|\ in)|correct|same|similar|match|correspond|fit|follow|win ) (?:e?s|ing)? \b"""
+_DENIES = r"(?i)n't|\b(?:(?:can)?not|never|wrong|incorrect|worst|poor|unlikely|le(?:ast|ss) \w+(?:ly|ble|ate)|second \w+est)\b"
 
 
 def _by_letter(text: str, letters: str) -> str:
