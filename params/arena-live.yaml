@@ -2,7 +2,7 @@ description: A small real arena on the embedded photographs. Part of the live an
 steps:
   - name: arena-caption
     study: arena
-    notebook: 14_arena_caption.ipynb
+    notebook: 14_arena_collect.ipynb
     parameters:
       models:
         - hf:HuggingFaceTB/SmolVLM-256M-Instruct,name=SmolVLM-256M upright
@@ -10,6 +10,7 @@ steps:
         - hf:HuggingFaceTB/SmolVLM-500M-Instruct,name=SmolVLM-500M upright
         - hf:HuggingFaceTB/SmolVLM-500M-Instruct,name=SmolVLM-500M sideways,rotate=90
       prompt: Describe this photograph in one sentence.
+      judge: ""
       options: {max_tokens: 48, tiling: false, hourly_rate: 0.10}
     inputs:
       images: $data/photos
@@ -18,7 +19,7 @@ steps:
 
   - name: arena-judge
     study: arena
-    notebook: 15_arena_judge.ipynb
+    notebook: 14_arena_collect.ipynb
     parameters:
       judge: hf:HuggingFaceTB/SmolVLM-500M-Instruct
       options: {max_tokens: 8, tiling: false}

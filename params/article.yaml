@@ -5,7 +5,7 @@ description: >-
 steps:
   - name: article-caption
     study: arena
-    notebook: 14_arena_caption.ipynb
+    notebook: 14_arena_collect.ipynb
     parameters:
       # A model that ships its own code runs only once you add ,trust_remote_code=true to it.
       models:
@@ -22,6 +22,7 @@ steps:
       prompt: >-
         There are two objects in this image. One is a color checker, and the other is a photographic sample book,
         open to a page containing a photograph. Give a detailed description of the photograph.
+      judge: ""
       options: {max_tokens: 1024}
     inputs:
       images: $datasets/samplebooks/images

@@ -19,9 +19,10 @@ steps:
       tables: $data/arena/samplebooks
       coverage: $data/arena/coverage.csv
       schedules: $data/arena/schedules.csv
+      wording: $data/arena/wording.csv
     out: $figures/arena
     outputs:
-      - "{coverage,schedules}.{png,pdf,csv,md,tex}"
+      - "{coverage,schedules,wording}.{png,pdf,csv,md,tex}"
       - published.contents.json
 
   - name: arena-report

@@ -16,4 +16,12 @@ steps:
     outputs:
       - "{ranking,bootstrap,pairs,trajectory,effects,agreement}.csv"
 
+  - name: arena-wording
+    study: arena
+    notebook: 15_arena_wording.ipynb
+    inputs:
+      captions: $datasets/samplebooks/captions_for_web.json
+    out: $data/arena
+    outputs: [wording.csv]
+
   - include: default

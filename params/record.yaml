@@ -4,18 +4,24 @@ steps:
 
   - name: metrics-systems
     study: metrics
-    notebook: 21_metrics_systems.ipynb
+    notebook: 21_metrics_score.ipynb
+    parameters:
+      metrics: [bleu, meteor, rouge_l, cider, spice_lite]
     inputs:
       folder: $datasets/coco-karpathy
+      flickr8k: ""
+      thumb: ""
     out: $data/metrics
     outputs: [systems.csv]
 
   - name: metrics-people
     study: metrics
-    notebook: 22_metrics_people.ipynb
+    notebook: 21_metrics_score.ipynb
     parameters:
+      metrics: [bleu1, bleu4, meteor, rouge_l, cider, spice_lite]
       embedding_model: google/siglip-base-patch16-224
     inputs:
+      folder: ""
       flickr8k: $datasets/flickr8k
       thumb: $datasets/thumb
     out: $data/metrics

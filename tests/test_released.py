@@ -1,5 +1,6 @@
 """What was written for the first release still runs: its imports, its workspace and a third party's backend."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -9,6 +10,8 @@ import yaml
 from conftest import quietly
 
 import vlmcap
+from vlmcap.pipeline.profile import plan, read_notebook
+from vlmcap.settings import bundled, load_settings
 
 RELEASED = (
     "Ranking VlmcapError VlmcapWarning audit_judges caption compare_captions correlate fit_scaling mcnemar"
@@ -41,8 +44,55 @@ def test_its_default_profile_gives_the_committed_tables(workspace, root):
         )
 
 
+@pytest.mark.parametrize("notebooks", ["its own", "none"])
+def test_its_profiles_and_every_parameter_of_its_notebooks_are_accepted(notebooks, workspace, monkeypatch):
+    released = [read_notebook(path) for path in sorted(Path("nbs/studies").iterdir())]
+    if notebooks == "none":
+        shutil.rmtree("nbs")
+    monkeypatch.setenv("VLMCAP_DATASETS", "elsewhere")
+    steps = []
+    for notebook in released:
+        given = {name: value for name, value in notebook.defaults.items() if name != "out"}
+        inputs = {name: given.pop(name) for name, value in list(given.items()) if str(value).startswith("$")}
+        step = {
+            "name": notebook.path.stem,
+            "notebook": notebook.path.name,
+            "parameters": given,
+            "inputs": inputs,
+        }
+        steps.append(step | {"out": notebook.path.stem, "outputs": ["x"]})
+    Path("params/every.yaml").write_text(yaml.safe_dump({"steps": steps}))
+    settings = load_settings()
+    planned = {path.stem: plan(path, settings, settings) for path in Path("params").iterdir()}
+    assert len(planned.pop("every")) == 20
+    for name, old in planned.items():
+        today = plan(bundled(f"params/{name}.yaml"), settings, settings) if notebooks == "none" else old
+        assert {(step.spec.study, step.spec.name) for step in old} <= {
+            (step.spec.study, step.spec.name) for step in today
+        }
+
+
 @quietly
-def test_its_collecting_notebooks_run(workspace, provider, datasets):
+def test_a_merged_notebook_scores_what_its_old_name_did():
+    Path("systems").mkdir()
+    for name, text in [("references", "a dog runs"), ("one", "a dog runs"), ("two", "a cat")]:
+        Path(f"systems/{name}.json").write_text(json.dumps({"1": [text], "2": [f"{text} far"]}))
+    step = {"name": "s", "notebook": "21_metrics_systems.ipynb", "parameters": {"metrics": ["rouge_l"]}}
+    step |= {"inputs": {"folder": "systems"}, "out": "out", "outputs": ["systems.csv"]}
+    Path("mine.yaml").write_text(yaml.safe_dump({"steps": [step]}))
+    vlmcap.rebuild("mine.yaml")
+    assert [path.name for path in Path("out").iterdir()] == ["systems.csv"]
+    assert pd.read_csv("out/systems.csv", index_col="system").loc["one", ["rouge_l", "words"]].tolist() == [
+        1,
+        3.5,
+    ]
+
+
+@quietly
+@pytest.mark.parametrize("notebooks", ["its own", "none"])
+def test_its_collecting_notebooks_run(notebooks, workspace, provider, datasets):
+    if notebooks == "none":
+        shutil.rmtree("nbs")
     tiny = {"rendered_images": 16, "detector_size": 32, "recipe": {"epochs": 1, "width": 32, "beam": 1}}
     steps = [
         ("10_arena_rank", {}, {}, "ranking.csv"),

@@ -1,6 +1,10 @@
 """The shipped profiles and study notebooks, run for real."""
 
+import base64
 import json
+import re
+import runpy
+import shutil
 import subprocess
 import sys
 import threading
@@ -8,12 +12,22 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import binomtest
+import yaml
+from scipy.stats import binomtest, f
+from statsmodels.stats.multitest import multipletests
+from statsmodels.stats.proportion import proportions_ztest
 
 import vlmcap
+from vlmcap.arena.simulation import simulate_votes
 from vlmcap.datasets import PINS, fetch
+
+ROOT = Path(__file__).parent.parent
+NOTEBOOKS = sorted(ROOT.glob("nbs/studies/*.ipynb"))
+REFRESH = runpy.run_path(ROOT / "nbs/refresh.py")
+STALE = "run python nbs/refresh.py"
 
 
 def files(folder):
@@ -51,6 +65,95 @@ def test_the_summary_has_every_figure_and_every_table_its_source(rebuilt):
     assert "It leads for good from vote 19. | holds" in page
 
 
+def test_one_standard_judges_every_claim(rebuilt):
+    listings = rebuilt.glob("figures/*/*.contents.json")
+    verdicts = {
+        row["claim"]: row["verdict"] for path in listings for row in json.loads(path.read_bytes())["claims"]
+    }
+    pairs = pd.read_csv(ROOT / "data/arena/samplebooks/pairs.csv")
+    top = pairs["model"].str.startswith("gpt-4o")
+    tests = pd.read_csv(rebuilt / "figures/judges/six_tests.csv")
+    for claim, p_values, rows in [
+        ("GPT-4o is in a class of its own.", pairs["p_value"], top),
+        (
+            "Gemini is the better judge of text and attributes.",
+            tests["p_value"],
+            tests["verdict"] == "Gemini better",
+        ),
+    ]:
+        assert (p_values[rows] < 0.05).all()
+        assert not multipletests(p_values, method="holm")[0][rows].all()
+        assert verdicts[claim] == "does not hold"
+
+
+def test_the_benchmarks_pairs_are_tested_as_statsmodels_does():
+    from vlmcap.comparebench.published import corrected
+
+    right, n = np.array([85, 150, 61, 99]), np.array([100, 200, 100, 100])
+    a, b = np.triu_indices(4, 1)
+    p_values = [proportions_ztest(right[[i, j]], n[[i, j]])[1] for i, j in zip(a, b, strict=True)]
+    ours = corrected(pd.Series(100 * right / n), pd.Series(n)).to_numpy()
+    assert ours[a, b] == pytest.approx(multipletests(p_values, method="holm")[1])
+
+
+@pytest.mark.parametrize(
+    ("spread", "verdict"), [(2, "does not hold"), (9, "holds"), (1 / 9, "does not hold")]
+)
+def test_a_difference_in_spread_takes_a_test(spread, verdict):
+    from vlmcap.scaling.report import paper_findings
+
+    noise = np.array([-1, 0, 1, 0]) / 1000
+    runs = {
+        "images": np.repeat([1, 2, 4], 4),
+        "cider": np.r_[0.2 + spread * noise, 0.3 + noise, 0.35 + noise],
+    }
+    scaling = vlmcap.fit_scaling(pd.DataFrame(runs))
+    claim = paper_findings(scaling.runs, scaling.table, None, {"cider": "CIDEr-D"})[2]
+    assert claim.verdict == verdict
+    assert f"p = {2 * f.sf(max(spread, 1 / spread) ** 2, 3, 3):.2g}" in claim.finding
+
+
+def shown(path):
+    """The text of a notebook's outputs, cell by cell."""
+    return [
+        ["".join(output.get("text") or output["data"]["text/plain"]) for output in cell]
+        for cell in REFRESH["outputs"](path)
+    ]
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_study_can_be_read_without_being_run(path):
+    cells = json.loads(path.read_bytes())["cells"]
+    prose = " ".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "markdown")
+    assert len(re.findall("[A-Za-z][a-z']+", prose)) >= 150
+    assert path.stat().st_size < 2_000_000
+    assert sum(map(bool, shown(path))) >= 2
+    assert json.loads(REFRESH["STAMPS"].read_bytes())[path.name] == REFRESH["stamp"](path.name), STALE
+    for output in (output for cell in cells for output in cell.get("outputs", [])):
+        assert output["output_type"] in ("display_data", "execute_result")
+        text = str({kind: "".join(part) for kind, part in output["data"].items() if kind.startswith("text/")})
+        assert not re.search(r"(?<![\w.:/])(/|~/|[A-Z]:\\+)[\w.-]+[/\\]", text)
+
+
+def test_the_stored_outputs_are_what_the_tables_give(rebuilt):
+    drawn = {path.read_bytes() for path in ROOT.glob("figures/*/*.png")}
+    for name, step in REFRESH["steps"]("default").items():
+        stored = ROOT / "nbs/studies" / name
+        assert shown(stored) == shown(rebuilt / f"runs/{step.name}.ipynb"), STALE
+        pictures = [output["data"].get("image/png") for cell in REFRESH["outputs"](stored) for output in cell]
+        assert all(base64.b64decode("".join(picture)) in drawn for picture in pictures if picture), STALE
+
+
+@pytest.mark.parametrize(
+    ("name", "table"),
+    [("10_arena_rank.ipynb", "samplebooks/pairs.csv"), ("15_arena_wording.ipynb", "wording.csv")],
+)
+def test_the_stored_outputs_are_what_the_authors_data_gives(name, table, datasets, tmp_path):
+    assert shown(REFRESH["run_alone"](name, tmp_path)) == shown(ROOT / "nbs/studies" / name), STALE
+    fresh, committed = pd.read_csv(Path(table).name), pd.read_csv(ROOT / "data/arena" / table)
+    pd.testing.assert_frame_equal(fresh, committed, atol=1e-7)
+
+
 def test_the_judge_posts_tables(rebuilt):
     tallies, tests = (
         pd.read_csv(rebuilt / f"figures/judges/{name}.csv") for name in ("tallies", "six_tests")
@@ -66,25 +169,98 @@ def test_mcnemar():
             vlmcap.mcnemar(count, 2)
 
 
-def test_a_notebook_runs_under_plain_papermill(root):
-    from vlmcap.arena.simulation import simulate_votes
+def papermill(name, **parameters):
+    arguments = [ROOT / f"nbs/studies/{name}.ipynb", "ran.ipynb", "-y", json.dumps(parameters)]
+    ran = subprocess.run([sys.executable, "-m", "papermill", *arguments], capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr[-2000:]
 
+
+def assert_own(folder):
+    """Nothing was written to a study's folder, and what is in `folder` has no study's label, title or note."""
+    assert not Path("data").exists()
+    assert not Path("figures").exists()
+    text = "".join(
+        path.read_text("utf-8") for path in Path(folder).rglob("*") if path.suffix in (".csv", ".json")
+    )
+    assert "measured" in text
+    assert not re.search(r'recomputed|(,|"source": ")published', text)
+    titles = [json.loads(path.read_bytes())["title"] for path in ROOT.glob("figures/*/*.contents.json")]
+    assert [words for words in [*titles, "Oscar on COCO", "5,000 COCO"] if words in text] == []
+
+
+def test_own_votes_under_plain_papermill():
     simulate_votes({"=p": 0.6, "$q_{$": 0.4}, images=8).to_csv("votes.csv")
-    for name, parameters in [
-        ("10_arena_rank", "votes votes.csv -p source simulated"),
-        ("12_arena_figures", "tables mine"),
-    ]:
-        arguments = [
-            root / f"nbs/studies/{name}.ipynb",
-            "ran.ipynb",
-            "-p",
-            "out",
-            "mine",
-            "-p",
-            *parameters.split(),
-        ]
-        subprocess.run([sys.executable, "-m", "papermill", *arguments], check=True, capture_output=True)
-    assert json.loads(Path("mine/ranking.contents.json").read_text())["figures"][0]["source"] == "simulated"
+    papermill("10_arena_rank", votes="votes.csv")
+    papermill("12_arena_figures", tables="runs/mine/data/arena")
+    papermill("13_arena_published", tables="runs/mine/data/arena")
+    papermill("16_arena_report", votes="votes.csv")
+    papermill("90_summary", contents=["runs/mine/figures/arena/ranking.contents.json"])
+    assert "](arena/ranking.png)" in Path("runs/mine/figures/README.md").read_text("utf-8")
+    assert_own("runs/mine")
+
+
+OWN = {
+    "20_scaling_published": ("correlation", "scaling/published_correlation.csv"),
+    "23_metrics_figures": ("tables", "metrics/systems.csv"),
+    "25_scaling_fit": ("runs", "scaling/runs.csv"),
+    "30_comparebench_published": ("published", "comparebench/published.csv"),
+    "32_comparebench_scores": ("replies", "comparebench/replies.jsonl"),
+    "40_judges_published": ("labels", "judges/published_labels.csv"),
+    "42_judges_audit": ("verdicts", "judges/verdicts.jsonl"),
+}
+
+
+@pytest.mark.parametrize("name", OWN)
+def test_own_inputs_take_no_studys_folder_label_or_title(name, cli):
+    parameter, shipped = OWN[name]
+    mine = Path("mine", Path(shipped).name)
+    mine.parent.mkdir()
+    text = (ROOT / "data" / shipped).read_text("utf-8")
+    mine.write_text(text.replace("OpenAI", "Other").replace("SPICE", "Mine") + "\n", "utf-8")
+    given = {parameter: "mine" if parameter == "tables" else str(mine)}
+    papermill(name, **given)
+    assert_own("runs/mine/figures")
+
+    step = {"name": "mine", "notebook": f"{name}.ipynb", "inputs": given, "outputs": ["some.csv"]}
+    Path("my.yaml").write_text(yaml.safe_dump({"steps": [step | {"out": f"figures/{Path(shipped).parent}"}]}))
+    assert cli("rebuild", "--profile", "my.yaml").refused("is your own", "another out")
+
+
+def test_own_votes_under_a_profile_and_a_copy_of_the_studys(cli, datasets):
+    def profile(votes, out):
+        ranked = {"name": "rank", "notebook": "10_arena_rank.ipynb", "inputs": {"votes": votes}, "out": out}
+        drawn = {
+            "name": "draw",
+            "notebook": "12_arena_figures.ipynb",
+            "inputs": {"tables": out},
+            "out": "drawn",
+        }
+        Path("my.yaml").write_text(
+            yaml.safe_dump({"steps": [step | {"outputs": ["ranking.csv"]} for step in (ranked, drawn)]})
+        )
+        return "rebuild", "--profile", "my.yaml", "--out", "mine"
+
+    simulate_votes({"p": 0.6, "q": 0.4}, images=8).to_csv("votes.csv")
+    assert cli(*profile("votes.csv", "$data/arena/samplebooks")).refused("is your own")
+    assert cli(*profile("votes.csv", "ranked")).status == 0
+    Path("mine/figures/manifest.json").unlink()
+    assert_own("mine")
+    shutil.copy(datasets / "samplebooks/matchups.csv", "copy.csv")
+    assert cli(*profile("copy.csv", "$data/arena/samplebooks"), "--dry-run").status == 0
+
+
+def test_the_overlap_of_own_captions_by_hand():
+    """Every caption has three phrases. Two models share the opening on any image, and one more on the same."""
+    rows = [
+        {"image": f"{thing}.jpg", "model": model, "text": f"A photo of {thing}, {model}."}
+        for thing in ("cats", "dogs", "hats")
+        for model in ("one", "two")
+    ]
+    pd.DataFrame(rows).to_csv("captions.csv", index=False)
+    papermill("15_arena_wording", captions="captions.csv")
+    row = pd.read_csv("runs/mine/data/arena/wording.csv").iloc[0]
+    assert row[["overlap", "excess", "longest_run"]].tolist() == pytest.approx([2 / 3, 1 / 3, 4])
+    assert_own("runs/mine")
 
 
 @pytest.fixture

@@ -158,7 +158,7 @@ _MOVED = {
     "10_arena_rank.ipynb": "arena.tables",
     "13_arena_published.ipynb": "arena.published",
     "20_scaling_published.ipynb": "scaling.published",
-    "22_metrics_people.ipynb": "scaling.ratings",
+    "21_metrics_score.ipynb": "scaling.ratings",
     "30_comparebench_published.ipynb": "comparebench.published comparebench.plots",
     "40_judges_published.ipynb": "judges.published",
     "41_judges_run.ipynb": "judges.items",
@@ -172,7 +172,7 @@ _RENAMED = {
     "judges.finders.asker": "judges.finders:Asker",
     "judges.report.write_report": "judges.audit:Audit.save",
     "pipeline.workspace.init_workspace": "pipeline.rebuild:init",
-    "scaling.ratings.thumb": "22_metrics_people.ipynb:thumb_ratings",
+    "scaling.ratings.thumb": "21_metrics_score.ipynb:thumb_ratings",
     "scaling.report.write_report": "scaling.curve:Scaling.save",
 }
 

@@ -38,6 +38,7 @@ _PACKAGES = (
     "pandas",
     "statsmodels",
     "matplotlib",
+    "seaborn",
     "pillow",
     "papermill",
     "torch",
@@ -174,6 +175,7 @@ def _run(step: Step, parameters: dict[str, Any], log: Path, cwd: Path, progress:
                 "--log-level=CRITICAL"
             ],  # a kernel that is slow to stop logs its own interruption
             cwd=cwd,
+            request_save_on_cell_execute=False,  # it would write the whole notebook twice for each cell
             progress_bar={"desc": step.spec.name, "unit": "cell", "leave": False} if progress else False,
         )
     except papermill.PapermillExecutionError as error:

@@ -18,9 +18,10 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
+from scipy.special import fdtrc
 
 from ..figures.charts import BLUE, FONT, GREY, ORANGE, axes, chart, figure_of, plain
-from ..figures.reports import Claim, Results
+from ..figures.reports import LEVEL, Claim, Results
 from ..files.captions import IMAGE_COLUMNS, TEXT_COLUMNS
 from ..files.images import load_image
 from ..files.tables import TableLike, read_table
@@ -157,6 +158,20 @@ def _time_claim(runs: pd.DataFrame) -> tuple[str, object]:
     )
 
 
+def _spread_claim(table: pd.DataFrame, name: str) -> tuple[str, object]:
+    repeated = table.dropna(subset="sd")
+    finding = (
+        f"From the smallest, the standard deviation of {name} is {_numbers(repeated['sd']) or 'unknown'}."
+    )
+    if len(repeated) < 2 or not repeated["sd"].any():
+        return finding, None
+    small, large = repeated.iloc[0], repeated.iloc[-1]
+    ratio = (small["sd"] / large["sd"]) ** 2 if large["sd"] else np.inf
+    tail = fdtrc(small["runs"] - 1, large["runs"] - 1, ratio)
+    p_value = 2 * min(tail, 1 - tail)
+    return f"{finding} For the first against the last, p = {p_value:.2g}.", ratio > 1 and p_value < LEVEL
+
+
 def _size_claims(runs: pd.DataFrame, table: pd.DataFrame, name: str) -> list[tuple[str, str, object]]:
 
     gains = (table["mean"].diff() / table.index.to_series().diff()).dropna() * table.index[-1] / 100
@@ -168,11 +183,7 @@ def _size_claims(runs: pd.DataFrame, table: pd.DataFrame, name: str) -> list[tup
             f"From size to size, each further 1% of the data adds {_numbers(gains, '.4f')} {name}.",
             gains.is_monotonic_decreasing,
         ),
-        (
-            "Smaller subsets vary more.",
-            f"From the smallest, the standard deviation of {name} is {_numbers(spread) or 'unknown'}.",
-            spread.is_monotonic_decreasing if len(spread) > 1 else None,
-        ),
+        ("Smaller subsets vary more.", *_spread_claim(table, name)),
         (
             "The quartiles of one size and the next don't overlap.",
             f"{apart.sum()} of {len(apart)} steps are clear in {name}.",
