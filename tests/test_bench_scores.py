@@ -1,6 +1,7 @@
 """Stand-in models, the scores' arithmetic, and a person at the page."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -299,3 +300,41 @@ def test_a_sets_columns_may_be_nested(bench):
     columns = {"image": "file.path", "question": "qa.0.q", "answer": "qa.0.a"}
     (read,) = read_items([row], tasks=["counting"], images=bench, columns=columns)
     assert (read.question, read.answer, read.group, read.category) == ("How many?", "3", "Toy, old", "Top")
+
+
+@quietly
+@pytest.mark.parametrize("takes_image", [False, True])
+def test_an_extractor_reads_only_the_unread_once_and_is_marked(takes_image, vague):
+    def reader(prompt):
+        with Path("asked.jsonl").open("a") as log:
+            print(json.dumps(prompt), file=log)
+        return "A" if "leftmost" in prompt else "UNANSWERED"
+
+    for _ in range(2):
+        scores = vlmcap.score_bench(
+            vague, extractor=(lambda image, text: reader(text)) if takes_image else reader
+        )
+    asked = Path("asked.jsonl").read_text()
+    assert sorted(re.findall("<reply>(.*)</reply>", asked)) == ["?", "Hmm.", "The leftmost."]
+    assert scores.table[["accuracy", "unparsed", "model_labelled", "note"]].to_numpy().tolist() == [
+        [0.45, 2, 0, ""],
+        [0.4, 3, 2, "15% unread, 10% model-labelled"],
+    ]
+    assert scores.replies.query("model_labelled")["given"].tolist() == ["A", "A"]
+
+
+def test_an_extractor_that_finds_nothing_or_fails_gives_no_count():
+    rows = {"item": [1, 2], "answer": [0, 0], "text": ["Lots.", "Plenty."]}
+    with pytest.warns(vlmcap.VlmcapWarning, match="failed|unread"):
+        scores = vlmcap.score_bench(rows, extractor=lambda prompt: "None." if "Lots" in prompt else 1 / 0)
+    assert scores.replies["given"].tolist() == ["", ""]
+    with pytest.raises(vlmcap.VlmcapError, match="with an extractor"):
+        vlmcap.score_bench(rows, budget=1)
+
+
+def test_a_hosted_extractor_from_the_command_line(vague, provider, cli):
+    for _ in range(2):
+        ran = cli("bench", "score", vague, "--extractor", "openai:m", "--format", "json")
+        assert len(provider.requests) == 3
+    assert "model_labelled" in ran.records[0]
+    assert "model-labelled" in ran.err

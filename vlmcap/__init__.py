@@ -25,8 +25,7 @@ if TYPE_CHECKING:
     from vlmcap.arena.collect import caption, vote
     from vlmcap.arena.ranking import Ranking, rank
     from vlmcap.comparebench.build import build_bench
-    from vlmcap.comparebench.collect import answer_bench, run_bench
-    from vlmcap.comparebench.scores import score_bench
+    from vlmcap.comparebench.collect import answer_bench, run_bench, score_bench
     from vlmcap.errors import VlmcapError, VlmcapWarning
     from vlmcap.files.stores import export
     from vlmcap.judges.audit import audit_judges
@@ -78,8 +77,7 @@ _public, __dir__, _ = lazy_loader.attach(
         "arena.collect": ["caption", "vote"],
         "arena.ranking": ["Ranking", "rank"],
         "comparebench.build": ["build_bench"],
-        "comparebench.collect": ["answer_bench", "run_bench"],
-        "comparebench.scores": ["score_bench"],
+        "comparebench.collect": ["answer_bench", "run_bench", "score_bench"],
         "errors": ["VlmcapError", "VlmcapWarning"],
         "files.stores": ["export"],
         "judges.audit": ["audit_judges"],

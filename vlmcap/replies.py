@@ -13,17 +13,13 @@ from string import ascii_uppercase
 from typing import Literal
 
 from .errors import VlmcapError, quoted
+from .files.records import split_reasoning
 
 # %% ../nbs/lib/replies.ipynb #5d3240b6
-_THOUGHT = "(?:think|thinking|thought|reasoning|analysis|scratchpad|reflection)"
-_OPENS = rf"(?i)[<◁\[]{_THOUGHT}[>▷\]]|<\|begin_of_thought\|>|<\|channel\|?>{_THOUGHT}"
-_CLOSES = rf"(?i)[<◁\[]/{_THOUGHT}[>▷\]]|<\|end_of_thought\|>|<channel\|>|<\|channel\|>final<\|message\|>"
-
-
 def without_reasoning(reply: object) -> str:
     """What follows the last finished thought, up to any unfinished one."""
     text = unicodedata.normalize("NFKC", reply).replace("’", "'") if isinstance(reply, str) else ""
-    return re.split(_OPENS, re.split(_CLOSES, text)[-1], maxsplit=1)[0]
+    return split_reasoning(text)[1]
 
 # %% ../nbs/lib/replies.ipynb #c39e8cc6
 _BOXED = r"""(?ix) \\(?:boxed|fbox) \s? \{ ((?:[^{}]|\{[^{}]{0,80}\}){1,200}) \}

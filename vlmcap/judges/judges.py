@@ -6,7 +6,6 @@
 __all__ = ['question', 'by_asking', 'VerdictTable', 'by_majority', 'Judge', 'make_judge', 'named_judges', 'make_judges']
 
 # %% ../../nbs/lib/judges/judges.ipynb #bb84b0c1
-import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -40,7 +39,7 @@ from vlmcap.judges.finders import (
     ocr,
     segmenter,
 )
-from ..replies import parse_verdict, plain_text, without_reasoning
+from ..replies import parse_verdict
 
 # %% ../../nbs/lib/judges/judges.ipynb #7c042448
 def question(item: Item) -> tuple[str, bool]:
@@ -53,24 +52,13 @@ def question(item: Item) -> tuple[str, bool]:
     return f"Does this image show {item.check}? Answer yes or no.", True
 
 
-def _verdict(reply: str, yes_passes: bool) -> str | None:
-    text = plain_text(without_reasoning(reply))
-    said = re.findall(
-        r"(?:^|(?<=[.:] ))(yes|no)(?=$|[.,!;:]| [-–—]| (?:there|it|the|this|i)\b)(?![.,]? (?:or|and) (?:yes|no)\b)",
-        text.lower(),
-        re.MULTILINE,
-    )
-    if said:
-        return ("PASS" if (said[0] == "yes") == yes_passes else "FAIL") if len(set(said)) == 1 else None
-    return parse_verdict(reply)
-
-
 def by_asking(items: Sequence[Item], ask: Asker, backend: Backend) -> list[Ruling]:
     """A model's ruling on each item. Its words are the evidence."""
     replies = ask([Request(item.row["image"], item.path, question(item)[0]) for item in items], backend)
     rulings = []
     for item, reply in zip(items, replies, strict=True):
-        verdict = _verdict(reply.text, question(item)[1]) if reply.status in ("ok", "truncated") else None
+        answered = reply.status in ("ok", "truncated")
+        verdict = parse_verdict(reply.text, yes_passes=question(item)[1]) if answered else None
         said = f"Said {quoted(reply.text)}"
         reason = f"{said}." if verdict else call_problem(reply) or f"{said}, which is no verdict."
         rulings.append(Ruling(verdict, reason, replies=[reply]))
