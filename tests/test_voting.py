@@ -192,6 +192,34 @@ def test_a_model_judges_in_both_orders(habit, first, consistent, ties, study, pr
     assert "12 of the 12 votes are model-labelled" in Path("out/index.html").read_text()
 
 
+def test_a_models_votes_are_shown_beside_peoples_and_not_pooled(study, provider, cli):
+    study(4, 3)
+    with serving(*VOTE) as server:
+        for _ in range(12):
+            ticket = post(server.url, "next", judge="p")
+            left, right = (choice["text"] for choice in ticket["view"]["choices"][:2])
+            answer = "left" if left < right else "right"
+            post(server.url, "answer", judge="p", ticket=ticket["ticket"], answer=answer)
+    alone = cli("rank", "votes.sqlite").out
+    provider.text = prefers_quality  # the opposite of that person
+    assert cli(*VOTE, "--auto", "openai:x").status == 0
+    Path("votes.csv").write_text(cli("export", "votes.sqlite").out)
+    for source in ("votes.sqlite", "votes.csv"):
+        ran = cli("rank", source, "--report", "out")
+        assert (ran.out, "unused" in ran.err) == (alone, False)
+        for text in (ran.err, page := Path("out/index.html").read_text()):
+            assert "openai:x (12 model-labelled votes, not counted) ranks model-2" in text
+            assert "0% on 12 shared contests" in text
+        assert all(f'id="{name}-table"' in page for name in ("by_models", "model_agreement", "habits"))
+    with pytest.warns(vlmcap.VlmcapWarning):
+        assert vlmcap.rank("votes.sqlite").model_agreement.loc["openai:x", "kendall_tau"] == -1
+    beside = cli("rank", "votes.sqlite", "--show", "by-models", "--format", "json").records
+    chosen = cli("rank", "votes.sqlite", "--voters", "models", "--format", "json").records
+    assert [row["openai:x"] for row in beside[::-1]] == pytest.approx([row["strength"] for row in chosen])
+    assert cli("rank", "votes.sqlite", "--judge", "openai:x", "--format", "json").records == chosen
+    assert "24 votes (12 model-labelled)" in cli("rank", "votes.sqlite", "--voters", "all").err
+
+
 def test_an_unreadable_answer_is_no_vote(study, provider, cli):
     study(2, 2)
     assert cli(*VOTE, "--auto", "openai:x").refused("gave no vote")

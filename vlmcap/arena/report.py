@@ -215,7 +215,7 @@ def _appendix(table: pd.DataFrame, captions: pd.DataFrame, images: ImagesLike | 
 
 
 def _costs(table: pd.DataFrame, captions: pd.DataFrame | None) -> pd.DataFrame:
-    """The ranking of the models whose every caption has a price, with dollars for 1,000 captions."""
+    """The ranking of the models whose every caption has a price, with dollars for 1,000 captions and one loading."""
     if captions is None:
         return pd.DataFrame()
     return table.assign(cost=1000 * captions.groupby("model")["cost"].mean(skipna=False)).dropna(
@@ -255,6 +255,7 @@ def write_report(
         advice=advice(table, pairs, plans),
         leader=ranks.iloc[-1].idxmin(),
         unbounded=table.index[table["prior"]].tolist(),
+        coverage={model: share for model, share in table.get("coverage", pd.Series()).items() if share < 1},
         unpriced=table.index.difference(costs.index).tolist(),
         charts={name: _embedded(ax) for name, ax in charts.items()},
         tables={name: display_cells(frame) for name, frame in tables.items() if len(frame)},

@@ -22,11 +22,19 @@ from ..stats.intervals import bootstrap, jackknife, uncertainty
 
 # %% ../../nbs/lib/arena/simulation.ipynb #59af5f3f
 def play(
-    theta: Floats, image: Ints, first: Ints, second: Ints, image_sd: float, random: np.random.Generator
+    theta: Floats,
+    image: Ints,
+    first: Ints,
+    second: Ints,
+    image_sd: float,
+    random: np.random.Generator,
+    bias: Floats | float = 0.0,
 ) -> Floats:
-    """The first model's score in each contest, on freshly drawn images."""
+    """The first model's score in each contest, on freshly drawn images. `bias` adds to its log odds."""
     quality = theta + random.normal(0, image_sd, (image.max() + 1, len(theta)))
-    return (random.random(len(image)) < expit(quality[image, first] - quality[image, second])).astype(float)
+    return (random.random(len(image)) < expit(quality[image, first] - quality[image, second] + bias)).astype(
+        float
+    )
 
 
 def random_contests(
@@ -47,14 +55,26 @@ def simulate_votes(
     images: int,
     votes_per_image: int = 45,
     image_sd: float = 1.0,
+    judges: Sequence[float] = (),
+    taste_sd: float = 0.5,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """A table of simulated votes among models of the given `strengths`."""
+    """A table of simulated votes among models of the given `strengths`.
+
+    `judges` are the shares of the votes that each casts, with a normal taste of their own for each model.
+    """
     random, names = np.random.default_rng(seed), np.array(list(strengths))
     image, first, second = random_contests(len(names), images, images * votes_per_image, random)
-    score = play(np.log(list(strengths.values())), image, first, second, image_sd, random)
-    winner = np.where(score == 1, "model_a", "model_b")
-    return pd.DataFrame({"image": image, "model_a": names[first], "model_b": names[second], "winner": winner})
+    votes, bias = (
+        pd.DataFrame({"image": image, "model_a": names[first], "model_b": names[second]}),
+        np.zeros(len(image)),
+    )
+    if judges:
+        votes["judge"] = judge = random.choice(len(judges), len(image), p=judges)
+        taste = random.normal(0, taste_sd, (len(judges), len(names)))
+        bias = taste[judge, first] - taste[judge, second]
+    score = play(np.log(list(strengths.values())), image, first, second, image_sd, random, bias)
+    return votes.assign(winner=np.where(score == 1, "model_a", "model_b"))
 
 # %% ../../nbs/lib/arena/simulation.ipynb #d1ef3976
 def population_strengths(theta: Floats, image_sd: float) -> Floats:

@@ -27,6 +27,7 @@ from vlmcap.cli.options import (
     folder,
     names,
     note,
+    pairs,
     records_file,
     serve,
     show,
@@ -93,18 +94,34 @@ _ROLES = ("left", "right", "winner", "loser", "count")
 
 @takes(
     votes=argument("VOTES", "A store or table of votes: winner, loser; or model_a, model_b, winner."),
-    cluster=Flag(str, "The column whose votes depend on each other. Default: found by name.", "COL|none"),
+    cluster=Flag(
+        str,
+        "The column whose votes depend on each other, or two: image,judge. Default: found by name.",
+        "COL|none",
+    ),
     interval=Flag(Literal["jackknife", "bootstrap", "none"], "How to get intervals.", default="jackknife"),
     level=Flag(float, "Their confidence. Default: 0.95."),
     resamples=Flag(int, "For the bootstrap. Default: 1000."),
     seed=Flag(int, "For the bootstrap. Default: 42."),
     control=names("Effects to take out of the strengths.", "length,side"),
     captions=file("The captions that were voted on."),
-    part=showing(Literal["ranking", "pairs", "win-probability", "effects", "trajectory"], default="ranking"),
+    part=showing(
+        Literal["ranking", "pairs", "win-probability", "effects", "trajectory", "judges", "by-models"],
+        default="ranking",
+    ),
     report=REPORT,
     images=folder("The images, for the report."),
     judges=Flag(list[str], "Count only this judge. Repeat for more.", "NAME", "--judge"),
-    **dict.fromkeys(_ROLES, column("Your name for this column.")),
+    voters=Flag(Literal["auto", "people", "models", "all"], "Whose votes count. Default: people's, if any."),
+    columns=pairs(
+        "Where left, right, winner, loser, left_wins, right_wins, tie, count, judge or cluster are.",
+        "ROLE=NAME",
+        "--column",
+    ),
+    **{role: column(f"The same as --column {role}=COL.") for role in _ROLES},
+    labels=pairs(
+        "What a winner's label means, as in 1=left. Repeat for more.", "LABEL=left|right|tie|none", "--label"
+    ),
     winner_by=Flag(Literal["auto", "name", "side"], "What the winner column holds. Default: auto."),
     form=FORMAT,
 )
@@ -119,12 +136,21 @@ def rank(
     """Rank models from pairwise votes, with intervals."""
     if part == "effects" and not given.get("control"):
         raise VlmcapError("--show effects needs --control length or --control side.")
-    columns = {role: name for role in _ROLES if (name := given.pop(role, None))}
+    columns = given.pop("columns", {})
+    for role in _ROLES:
+        if (name := given.pop(role, None)) and columns.setdefault(role, name) != name:
+            raise VlmcapError(f"--{role} and --column {role}= name different columns. Keep one.")
     result = vlmcap.rank(**given, interval=None if interval == "none" else interval, columns=columns)
+    if part == "judges" and result.judges is None:
+        raise VlmcapError(
+            "--show judges needs intervals, and votes that name their judges (--column judge=NAME)."
+        )
+    if part == "by-models" and result.model_agreement.empty:
+        raise VlmcapError("--show by-models needs both people's and a model's votes, and ranks people's.")
     written = report and result.report(report, images=images)
     table = getattr(result, "table" if part == "ranking" else part.replace("-", "_"))
-    show(table() if callable(table) else table, form)
-    note(result.method)
+    show(table.table if part == "judges" else table() if callable(table) else table, form)
+    note("\n".join([str(result.method), *result.notes()]))
     if written:
         note(f"Wrote {written}.")
     elif "captions" in given and "length" not in result.method.control:
