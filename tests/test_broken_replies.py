@@ -73,12 +73,14 @@ def test_a_cut_off_thought_that_the_servers_template_opened(provider, pictures):
     provider.script = [openai("The answer is A, unless", "length"), openai("Hmm.</think>B")]
     records = vlmcap.caption(pictures(2), "openai:x", concurrency=1)
     assert records[["status", "text"]].to_numpy().tolist() == [["error", ""], ["ok", "B"]]
+    assert ask("openai:x", "pictures/00.png", dry_run=True)["calls"] == 1
 
 
 @pytest.mark.parametrize(
     ("model", "reply"),
     [
         *(("openai:x", openai("A ca", finish)) for finish in ("abort", "error", "repetition")),
+        ("anthropic:x", (200, anthropic_reply("ok", "A ca") | {"stop_reason": None})),
         ("openai:x", (200, {"error": {"message": "Upstream error"}})),
         ("anthropic:x", (200, anthropic_reply("ok", "A ca") | {"stop_reason": "pause_turn"})),
     ],
@@ -142,6 +144,8 @@ def test_nested_and_unknown_options(provider, pictures):
     assert provider.requests[0]["body"]["chat_template_kwargs"] == {"enable_thinking": False}
     with pytest.raises(VlmcapError, match="Did you mean 'top_p'"):
         ask("gemini:x,extra.topp=1", "pictures")
+    with pytest.raises(VlmcapError, match="escape the budget"):
+        ask("openai:x", "pictures", extra={"max_tokens": 32000})
 
 
 def first_release_cache(provider, image, model, **reply):
@@ -196,3 +200,20 @@ def test_one_flagged_image_is_a_refusal_and_no_bad_key(provider, pictures):
     flagged = {"code": 403, "message": "x requires moderation on OpenAI. Your input was flagged for violence"}
     provider.script = [(403, {"error": flagged})]
     assert vlmcap.caption(pictures(3), "openai:x")["status"].tolist() == ["refused", "ok", "ok"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "A slide with the tag <thinking> in red.",
+        "A mug that says [/THINK] in blue.",
+        "<analysis>A cat.</analysis>",
+    ],
+)
+def test_a_caption_that_quotes_a_tag_stays_whole(text, pictures):
+    assert ask(lambda image, prompt: text, pictures(1))[["text", "status"]].tolist() == [text, "ok"]
+
+
+def test_content_in_parts(provider, pictures):
+    provider.then = openai([{"type": "text", "text": "A "}, {"type": "text", "text": "cat."}])
+    assert ask("openai:x", pictures(1))["text"] == "A cat."

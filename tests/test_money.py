@@ -41,7 +41,10 @@ def test_a_cheap_reply_before_dear_ones(budget, provider, pictures):
     assert (provider.most_active > 1) == (budget > 1)
 
 
-@pytest.mark.parametrize("reply", ["slow", counting(None), counting(0)])
+@pytest.mark.parametrize(
+    "reply",
+    ["slow", counting(None), counting(0), (200, openai_reply("ok", "") | {"usage": {"prompt_tokens": 9}})],
+)
 def test_time_outs_and_replies_without_usage_are_charged(reply, provider, pictures):
     provider.then = reply
     vlmcap.caption(pictures(20), PRICED, budget=3.5 * WORST, timeout=1 if reply == "slow" else 60)

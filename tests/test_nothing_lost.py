@@ -264,3 +264,10 @@ def test_escape_codes_in_names_never_reach_the_terminal(provider, pictures, cli)
         cli("caption", pictures(1), "--model", f"openai:x,name={evil}"),
     ):
         assert (ran.status, {"\x1b", "\x9b"} & set(ran.out + ran.err)) == (0, set())
+
+
+def test_captions_are_not_mixed_into_a_benchmarks_replies(pictures):
+    vlmcap.build_bench("scenes", tasks="geometry", items=1)
+    vlmcap.run_bench("bench", lambda image, prompt: "A", "replies.jsonl")
+    with pytest.raises(VlmcapError, match="does not hold records of this kind"):
+        vlmcap.caption(pictures(1), lambda image, prompt: "A cat.", out="replies.jsonl")

@@ -144,3 +144,17 @@ def never(image, prompt):
 def test_a_wrong_type_is_refused_first(call, word):
     with pytest.raises(VlmcapError, match=f"argument {word} can't be"):
         call()
+
+
+def test_numpys_values_and_odd_models_are_taken():
+    def saying(words):
+        return lambda image, prompt: words["text"]
+
+    models = {"a": saying({"text": "cat"}), "b": saying({"text": "dog"})}
+    captions = vlmcap.caption(REDS[0], models, dry_run=np.False_, max_side=np.int64(9), cache=None)
+    assert captions[["text", "width"]].to_numpy().tolist() == [["cat", 9], ["dog", 9]]
+    checks = {"image": ["x"], "check": ["a cat"]}
+    assert (
+        vlmcap.plan_audit(checks, models, images={"x": REDS[0]}, seed=np.int64(3), sample=2.0).design.seed
+        == 3
+    )

@@ -13,6 +13,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from decimal import Decimal
 from functools import wraps
 from importlib import import_module
 from itertools import islice
@@ -122,6 +123,15 @@ def _fits(value: Any, hint: Any) -> bool:
     return isinstance(value, wider.get(kind, kind))
 
 
+def _plain(value: Any, hint: Any) -> Any:
+    """NumPy's numbers and arrays, a pandas index, a decimal or a whole float as the plain value that is meant."""
+    if hasattr(value, "tolist") and not hasattr(value, "index"):
+        value = value.tolist()
+    if isinstance(value, float) and value.is_integer() and int in _kinds(hint):
+        return int(value)
+    return float(value) if isinstance(value, Decimal) else value
+
+
 def checked(function: Callable[P, T]) -> Callable[P, T]:
     """Refuse arguments of the wrong type. `None` stands for an argument's default."""
     signature = inspect.signature(function)
@@ -130,16 +140,20 @@ def checked(function: Callable[P, T]) -> Callable[P, T]:
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
         given = signature.bind(*args, **kwargs)
         for name, value in given.arguments.items():
-            wanted = signature.parameters[name]
+            if (wanted := signature.parameters[name]).kind is wanted.VAR_KEYWORD:
+                given.arguments[name] = {key: _plain(option, Any) for key, option in value.items()}
+                continue
+            given.arguments[name] = value = _plain(value, wanted.annotation)
             if name == "self" or _fits(value, wanted.annotation):
                 continue
             if value is not None or wanted.default is wanted.empty:
+                holds = _fits(type(value)(), wanted.annotation) if isinstance(value, list | dict) else False
                 kinds = dict.fromkeys(
                     kind.__name__ for kind in _kinds(wanted.annotation) if kind is not type(None)
                 )
                 raise VlmcapError(
-                    f"The argument {name} can't be this {type(value).__name__}. It takes {' or '.join(kinds)}: "
-                    f"see the help of {function.__qualname__}."
+                    f"The argument {name} can't be this {type(value).__name__}{', for what it holds' * holds}. "
+                    f"It takes {' or '.join(kinds)}: see the help of {function.__qualname__}."
                 )
             given.arguments[name] = wanted.default
         return function(*given.args, **given.kwargs)

@@ -183,6 +183,7 @@ def progress_bar(total: int, description: str, unit: str) -> "tqdm[Any]":
         mininterval=0.2 if watched else 30,
         disable=not total,
         smoothing=0,
+        delay=1,
     )
 
 

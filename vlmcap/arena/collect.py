@@ -200,7 +200,7 @@ def cast_votes(arena: Arena, store: LabelStore, run: Run) -> pd.DataFrame:
     labels: list[tuple[int, Item, str | None, float]] = []
     for number in range(arena.size):
         both = [asked.get(2 * number + order) for order in (0, 1)]
-        if len(replies := [reply for reply in both if reply and reply.status != "error"]) == 2:
+        if len(replies := [reply for reply in both if reply and reply.status in ("ok", "truncated")]) == 2:
             first, second = (parse_choice(reply.text, "AB") or "" for reply in replies)
             details = {
                 "first_order": first,

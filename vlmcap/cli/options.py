@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from ..errors import VlmcapError, printable, quoted
+from ..errors import VlmcapError, printable, quoted, repeated
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,7 +56,15 @@ def _split(values: list[str]) -> list[str] | None:
 def _pairs(values: list[str]) -> dict[str, str]:
     if bare := [value for value in values if "=" not in value]:
         raise VlmcapError(f"Write NAME=VALUE, not {quoted(bare[0])}.")
+    if twice := repeated(value.partition("=")[0].strip() for value in dict.fromkeys(values)):
+        raise VlmcapError(f"{quoted(twice[0])} is given two values. Keep one.")
     return {name.strip(): text.strip() for name, _, text in (value.partition("=") for value in values)}
+
+
+def _values(values: list[str]) -> dict[str, Any]:
+    from vlmcap.inference.backend import json_or_text
+
+    return {name: json_or_text(text) for name, text in _pairs(values).items()}
 
 
 names = partial(Flag, list[str], read=_split)  # repeated, or separated by commas
@@ -133,7 +141,7 @@ ASKING = {
     "base_url": Flag(str, "A server such as vLLM, Ollama, Fireworks or xAI."),
     "concurrency": Flag(int, "Hosted calls in flight. Default: 8."),
     "reasoning_effort": Flag(str, "How hard a hosted model thinks, such as none, low or high."),
-    "extra": pairs("Any other of a provider's options, as in top_p=0.9.", "NAME=VALUE"),
+    "extra": pairs("Any other of a provider's options, as in top_p=0.9.", "NAME=VALUE", read=_values),
     "timeout": Flag(float, "Seconds for one hosted call. Default: 300."),
     "retries": Flag(int, "Further tries of a failed hosted call. Default: 5."),
     "budget": Flag(float, "Stop before spending more dollars than this."),

@@ -138,7 +138,13 @@ def kept_picture(data: bytes, folder: Path | None = None) -> Path:
 def as_file(image: ImageLike) -> Path:
     """An image's file. One in memory is saved in the user's cache, without loss."""
     if isinstance(image, Image.Image):
-        return kept_picture(encode_image(_srgb(ImageOps.exif_transpose(image)), "PNG"))
+        try:
+            data = encode_image(_srgb(ImageOps.exif_transpose(image)), "PNG")
+        except Exception as error:  # a file that was cut short, or closed before it was read
+            raise VlmcapError(
+                f"The image {getattr(image, 'filename', '')} could not be read ({error!r})."
+            ) from error
+        return kept_picture(data)
     if not (path := as_path(image)).exists():
         raise VlmcapError(f"{path} does not exist. Name an image or a folder of images.")
     return path
@@ -170,7 +176,7 @@ def _on_disk(sources: list[Path]) -> dict[str, Path]:
 
 def find_images(images: ImagesLike) -> dict[str, Path]:
     """Files by name, for folders with their subfolders, files, PIL images, or a mapping that names them."""
-    if isinstance(images, Mapping):
+    if isinstance(images, Mapping) and images:
         return {str(name): as_file(image) for name, image in images.items()}
     given = [images] if isinstance(images, str | os.PathLike | Image.Image) else list(images)
     paths = [as_file(image) for image in given if not isinstance(image, Image.Image)]

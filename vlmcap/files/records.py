@@ -156,6 +156,8 @@ def read_records(path: Path, key: Sequence[str]) -> Iterator[tuple[tuple[str, ..
         with path.open(encoding="utf-8-sig") as file:
             for record in map(json.loads, filter(str.strip, file)):
                 check_version(path, record["format_version"], RECORD_FORMAT)
+                if "item" in record and "item" not in key:
+                    raise KeyError(key)  # a benchmark's replies have an image and a model too
                 yield tuple(str(record[name]) for name in key), record
     except FileNotFoundError:
         return

@@ -147,7 +147,7 @@ class Cache(Store):
                 )
 
 
-CacheLike = PathLike | bool
+CacheLike = PathLike | bool | None
 
 
 class ReplyCache(Cache):
@@ -157,10 +157,9 @@ class ReplyCache(Cache):
     steps: ClassVar = [["CREATE TABLE replies (key TEXT PRIMARY KEY, reply TEXT NOT NULL)"]]
 
     def __init__(self, where: CacheLike = True) -> None:
-        if isinstance(where, bool):
-            super().__init__(cache_folder() / "replies.sqlite" if where else None)
-        else:
-            super().__init__(as_path(where))
+        super().__init__(
+            as_path(where) if is_path(where) else cache_folder() / "replies.sqlite" if where else None
+        )
 
     def get(self, key: str) -> Record | None:
         """The reply under `key`. A damaged one is as good as none."""

@@ -175,7 +175,7 @@ class HostedBackend(Backend):
                 answer = self.call(data, media_type, question.prompt)
             except Exception as error:
                 return _failure(error, self._without_secrets(str(error)), self.label)
-            return replace(answer, unmetered=int(not answer.input_tokens))
+            return replace(answer, unmetered=int(not answer.input_tokens or answer.output_tokens is None))
 
         def again(error: BaseException) -> bool:
             if isinstance(error, _Passing):
@@ -212,6 +212,13 @@ class HostedBackend(Backend):
         return answers
 
 # %% ../../nbs/lib/inference/hosted.ipynb #08034c5d
+def _text(content: Any) -> str:
+    """Some servers send a list of parts, or one part, where OpenAI sends text."""
+    if isinstance(content, list):
+        return "".join(map(_text, content))
+    return str((content.get("text") if isinstance(content, dict) else content) or "")
+
+
 class OpenAIBackend(HostedBackend):
     """The chat completions API."""
 
@@ -241,21 +248,23 @@ class OpenAIBackend(HostedBackend):
         reply = self.client.chat.completions.create(
             model=self.name, messages=messages, extra_body=options.extra, **settings
         )
-        if not reply.choices:  # OpenRouter reports a provider's failure with status 200
-            raise RuntimeError(getattr(reply, "error", "the reply has no choices"))
+        if not reply.choices or _inside(
+            reply.choices[0], "error"
+        ):  # OpenRouter reports a failure with status 200
+            raise RuntimeError(_inside(reply.choices[0] if reply.choices else reply, "error") or "no choices")
         message, usage = reply.choices[0].message, reply.usage
         sent, written = _inside(usage, "prompt_tokens"), _inside(usage, "completion_tokens")
         if sent and written is not None:  # xAI counts thinking in the total only
             written = max(written, (usage.total_tokens or 0) - sent)
         return Answer(
-            message.content or message.refusal or "",
+            _text(message.content or message.refusal),
             *_ending("refusal" if message.refusal else reply.choices[0].finish_reason),
             input_tokens=sent,
             output_tokens=written,
             thinking_tokens=_inside(usage, "completion_tokens_details.reasoning_tokens"),
             cached_tokens=_inside(usage, "prompt_tokens_details.cached_tokens"),
             revision=reply.model,
-            reasoning=_inside(message, "reasoning") or _inside(message, "reasoning_content") or "",
+            reasoning=_text(_inside(message, "reasoning") or _inside(message, "reasoning_content")),
         )
 
 # %% ../../nbs/lib/inference/hosted.ipynb #d8e55e93
@@ -314,7 +323,7 @@ class AnthropicBackend(HostedBackend):
         usage, reused = reply.usage, _inside(reply, "usage.cache_read_input_tokens")
         return Answer(
             "".join(block.text for block in reply.content if block.type == "text"),
-            *_ending(reply.stop_reason),
+            *_ending(reply.stop_reason or "no reason"),
             input_tokens=usage and usage.input_tokens + (reused or 0),
             output_tokens=usage and usage.output_tokens,
             thinking_tokens=_inside(usage, "output_tokens_details.thinking_tokens"),

@@ -8,6 +8,7 @@ __all__ = ['Request', 'Batch', 'answer_batch', 'settled', 'Job', 'Run']
 # %% ../../nbs/lib/inference/run.ipynb #a407f613
 import copy
 import math
+import re
 import secrets
 import threading
 import time
@@ -16,7 +17,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from contextlib import ExitStack, closing, nullcontext, suppress
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ import pandas as pd
 
 from ..errors import VlmcapError, checked, counted, printable, warn
 from ..files.images import image_hash, image_size, load_image
-from ..files.records import THOUGHT_END, THOUGHT_START, Record, split_reasoning
+from ..files.records import Record, split_reasoning
 from ..files.stores import CacheLike, ReplyCache, store_errors
 from ..files.text import read_bytes, value_hash
 from .backend import Answer, Backend, Models, Question, Reply, make_backends
@@ -84,7 +85,8 @@ def _answers(backend: Backend, questions: Sequence[Question]) -> list[Answer]:
     except Exception as error:  # a user's function or a model may raise anything
         if len(questions) == 1:
             reason = " ".join(str(error).split())[:300]
-            return [Answer(status="error", error=f"{type(error).__name__}: {reason}".removesuffix(": "))]
+            problem = f"{type(error).__name__}: {reason}".removesuffix(": ")
+            return [Answer(status="error", error=problem, unmetered=1 if backend.provider else 0)]
     return [answer for question in questions for answer in _answers(backend, [question])]
 
 
@@ -110,22 +112,26 @@ def answer_batch(backend: Backend, batch: Batch) -> list[Reply]:
         start = time.perf_counter()
         answers = _answers(backend, questions)
         seconds = round((time.perf_counter() - start) / len(questions), 4)
-    replies = [
-        Reply(**vars(replace(answer, size=answer.size or question.image.size)), seconds=seconds)
-        for question, answer in zip(questions, answers, strict=True)
-    ]
+    replies = []
+    for question, answer in zip(questions, answers, strict=True):
+        said = {name: getattr(answer, name) for name in Answer.__dataclass_fields__}
+        said["text"], said["size"] = answer.text or "", answer.size or question.image.size
+        replies.append(Reply(**said, seconds=seconds))
     replies[0] = replace(replies[0], load_seconds=round(load_seconds, 3))
     answered = iter(replies)
     return [failures.get(name) or next(answered) for name, _ in batch.asks]
 
 # %% ../../nbs/lib/inference/run.ipynb #63e9a1f6
-def settled(reply: Reply, *, opens_thinking: bool = False) -> Reply:
-    """`reply` with its reasoning set apart. If the model always `opens_thinking`, text that is cut off unmarked is a thought."""
-    thought, text = split_reasoning(reply.text)
-    if opens_thinking and reply.status == "truncated" and text == reply.text and not reply.reasoning:
-        thought, text = text, ""
-    reply = replace(reply, text=text, reasoning=reply.reasoning or thought)
-    if text.strip() or reply.status in ("error", "refused"):
+_OPENS = re.compile(r"\s*(?:[<◁\[](?:think|thought|reasoning)|<\|begin_of_thought|<\|channel)", re.IGNORECASE)
+_CLOSES = re.compile(r"</think>|<channel\|>|<\|channel\|>final")
+
+
+def settled(reply: Reply) -> Reply:
+    """`reply` with its reasoning set apart. A caption that merely quotes a tag stays whole."""
+    if _OPENS.match(reply.text) or _CLOSES.search(reply.text):
+        thought, text = split_reasoning(reply.text)
+        reply = replace(reply, text=text, reasoning=reply.reasoning or thought)
+    if reply.text.strip() or reply.status in ("error", "refused"):
         return reply
     if reply.status == "truncated":
         remedy = "Raise --max-tokens or lower --reasoning-effort"
@@ -147,59 +153,69 @@ class Job:
     ) -> None:
         self.backend, self.requests, self.hashes, self.cache = backend, requests, hashes, cache
         self.revision, self.settings = backend.revision(), backend.settings()
-        self._identities = [
+        self.about: dict[str, Any] = {
+            "model": backend.label,
+            "model_name": backend.name,
+            "settings": self.settings,
+        }
+        identity, *self._earlier = [
             value_hash([backend.provider, backend.name, self.revision, settings])
             for settings in (self.settings, *backend.earlier_settings())
         ]
+        self.keys = [self._key(request, identity) for request in requests]
         self.failed: dict[str, Reply] = {}
         self.calls = self.failures_in_a_row = 0
+        self.instant = False  # whether a call is free, and quicker than claiming it
         self.given_up: str | None = None  # the error that its remaining requests get
         self.opens_thinking = "thinking" in backend.name.lower() and backend.provider == "openai"
 
-    def key(self, k: int, identity: str | None = None) -> str:
-        return value_hash(
-            [identity or self._identities[0], self.hashes[self.requests[k].path], self.requests[k].prompt]
-        )
+    def _key(self, request: Request, identity: str) -> str:
+        return value_hash([identity, self.hashes[request.path], request.prompt])
+
+    def _marked(self, reply: Reply) -> Reply:
+        """A server's template may open every thought. Once a reply shows that, one that is cut off unmarked is a thought."""
+        if _CLOSES.search(reply.text):
+            self.opens_thinking |= not _OPENS.match(reply.text)
+        elif (
+            self.opens_thinking
+            and reply.status == "truncated"
+            and not (reply.reasoning or _OPENS.match(reply.text))
+        ):
+            return replace(reply, text=f"<think>{reply.text}")
+        return reply
 
     def cached(self, k: int) -> Reply | None:
-        for identity in self._identities:
-            row = self.cache.get(self.key(k, identity))
-            if (
-                row
-                and self.backend.still_good(reply := Reply.from_record(row))
-                and self._settled(reply).status != "error"
-            ):
-                return reply
+        for key in chain([self.keys[k]], (self._key(self.requests[k], old) for old in self._earlier)):
+            if (row := self.cache.get(key)) and self.backend.still_good(stored := Reply.from_record(row)):
+                if (marked := self._marked(stored)) is not stored:
+                    self.cache.add({key: marked.record()})
+                if (reply := settled(marked)).status != "error":
+                    return reply
+                self.failed.setdefault(self.keys[k], reply)
         return None
-
-    def _settled(self, reply: Reply) -> Reply:
-        self.opens_thinking |= bool(THOUGHT_END.search(reply.text)) and not THOUGHT_START.search(reply.text)
-        return settled(reply)
 
     def lacking(self) -> list[int]:
         """The position of one request for each reply that the cache lacks."""
-        return sorted({self.key(k): k for k in range(len(self.requests)) if self.cached(k) is None}.values())
+        return sorted({self.keys[k]: k for k in range(len(self.requests)) if self.cached(k) is None}.values())
 
     def keep(self, positions: Sequence[int], replies: Sequence[Reply]) -> None:
-        good, label, name = {}, self.backend.label, self.backend.name
+        good = {}
         for k, reply in zip(positions, replies, strict=True):
             request = self.requests[k]
             reply = replace(
-                reply, image=request.image, prompt=request.prompt, image_sha256=self.hashes[request.path]
-            )
-            reply = replace(
                 reply,
-                model=label,
-                model_name=name,
-                settings=self.settings,
+                **self.about,
+                image=request.image,
+                prompt=request.prompt,
+                image_sha256=self.hashes[request.path],
                 revision=reply.revision or self.revision,
             )
-            if (outcome := self._settled(reply)).status in ("ok", "truncated"):
-                good[self.key(k)] = reply.record()
+            if (outcome := settled(self._marked(reply))).status in ("ok", "truncated"):
+                good[self.keys[k]] = reply.record()
             else:
-                self.failed[self.key(k)] = outcome
+                self.failed[self.keys[k]] = outcome
             if reply.size:
-                self.calls += 1
+                self.calls, self.instant = self.calls + 1, reply.seconds < 0.005 and not self.backend.provider
                 self.failures_in_a_row = self.failures_in_a_row + 1 if outcome.status == "error" else 0
             elif not self.given_up:
                 warn(str(reply.error))
@@ -266,7 +282,7 @@ class _Flights:
             for k in positions:
                 with store_errors(job.cache.path):
                     try:
-                        claims.enter_context(job.cache.claim(job.key(k)))
+                        claims.enter_context(nullcontext() if job.instant else job.cache.claim(job.keys[k]))
                     except TimeoutError:
                         elsewhere.append(k)
                         continue
@@ -333,10 +349,10 @@ def _ask(job: Job, waiting: list[int], budget: Budget, scheduler: str | None) ->
 def _replies(job: Job, limit: float | None) -> Iterator[tuple[int, Reply]]:
     seen, problem, backend = Counter[str](), None, job.backend
     for k, request in enumerate(job.requests):
-        if (reply := job.cached(k) or job.failed.get(job.key(k))) is None:
+        if (reply := job.cached(k) or job.failed.get(job.keys[k])) is None:
             seen["unasked"] += 1
             continue
-        reply = settled(reply, opens_thinking=job.opens_thinking)
+
         seen["apologies" if reply.status == "ok" and reply.likely_refusal else reply.status] += 1
         seen["shrunk"] += reply.settings != job.settings and max(reply.size or [0]) == 1568
         problem = reply.error if reply.status == "error" else problem
@@ -406,7 +422,9 @@ class Run:
     def table(self, records: Iterable[Record], *, summary: bool) -> pd.DataFrame:
         """This run's `records`, or else each model's totals, with the number of calls made in `attrs`."""
         if not summary:
-            return pd.DataFrame(records)
+            return (
+                table if len(table := pd.DataFrame(records)) else pd.DataFrame(columns=list(Reply().record()))
+            )
         totals = summarise(records)
         totals.attrs["calls"] = sum(job.calls for job in self.jobs)
         return totals
