@@ -348,3 +348,27 @@ def test_verdicts_under_other_names(cli):
     assert ran.err.startswith(
         "Read 18 rows of rows.json: item=data.key, judge=by, verdict=said, truth=data.gold."
     )
+
+
+def test_checks_under_other_names_keep_their_plan(pictures, cli):
+    folder, columns = pictures(3), {"image": "data.file", "check": "wanted"}
+    checks = [{"data": {"file": f"0{k}.png"}, "wanted": "a cat", "truth": "pass"} for k in range(3)]
+    judges = {"new": lambda image, question: True, "old": lambda image, question: False}
+    plan = vlmcap.plan_audit(checks, judges, images=folder, columns=columns)
+    verdicts = vlmcap.run_judges(checks, judges, images=folder, plan=plan, columns=columns, draw=False)
+    assert vlmcap.audit_judges(verdicts, plan=plan).table.loc[0, ["a_right", "exploratory"]].tolist() == [
+        3,
+        False,
+    ]
+    renamed = verdicts.rename(columns={"judge": "by"})
+    with vlmcap.label(renamed, images=folder, plan=plan, port=0, columns={"judge": "by"}) as page:
+        assert page.url
+    Path("rows.csv").write_text("a,b\npass,fail\n")
+    for command in (
+        ["judge", "plan", "rows.csv", "--judge", "ocr"],
+        ["judge", "run", "rows.csv", "--judge", "ocr"],
+        ["judge", "label", "rows.csv", "--a", "a", "--b", "b"],
+        ["bench", "build", "rows.csv"],
+        ["vote", "rows.csv", "--images", folder],
+    ):
+        assert cli(*command, "--column", "image=file").refused("no column 'file'")

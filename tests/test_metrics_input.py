@@ -353,3 +353,11 @@ def test_a_row_of_totals_is_no_system(cli):
 def test_two_columns_need_no_header(line):
     Path("captions.txt").write_text("My run\n\n" + "".join(line.format(*pair) for pair in CAPTIONS.items()))
     assert rouge("captions.txt").corpus == rouge(CAPTIONS).corpus
+
+
+def test_votes_on_captions_under_other_names(pictures, cli):
+    rows = [{"pic": "00.png", "by": model, "out": {"text": f"By {model}."}} for model in "pq"]
+    columns = {"image": "pic", "model": "by", "text": "out.text"}
+    vlmcap.vote(rows, pictures(1), auto=lambda image, prompt: "A", columns=columns)
+    votes = cli("export", "votes.sqlite", "--format", "json").records
+    assert {vote["image"] for vote in votes} == {"00.png"}

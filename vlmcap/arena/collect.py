@@ -9,6 +9,7 @@ __all__ = ['PROMPT', 'JUDGE_PROMPT', 'caption', 'without_own_name', 'Arena', 'ju
 import random
 import re
 import secrets
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -97,13 +98,19 @@ class Arena(Task):
     title = "Caption arena"
 
     def __init__(
-        self, captions: TableLike, images: ImagesLike, *, votes: int | None = None, overlap: float = 0.0
+        self,
+        captions: TableLike,
+        images: ImagesLike,
+        *,
+        votes: int | None = None,
+        overlap: float = 0.0,
+        columns: Mapping[str, str] | None = None,
     ) -> None:
         if not 0 <= overlap <= 1:
             raise VlmcapError(f"The overlap is a share from 0 to 1, not {overlap}.")
         if votes is not None and votes < 1:
             raise VlmcapError(f"The number of votes must be at least 1, not {votes}.")
-        self.captions, self.overlap, self._votes = read_model_captions(captions), overlap, votes
+        self.captions, self.overlap, self._votes = read_model_captions(captions, columns), overlap, votes
         grid = self.captions.pivot(index="image", columns="model", values="text")
         self.images, self.models, self._present = (
             grid.index.tolist(),
@@ -238,6 +245,7 @@ def vote(
     port: int | None = None,
     host: str | None = None,
     dry_run: bool = False,
+    columns: Mapping[str, str] | None = None,
     **settings: Any,
 ) -> Page | pd.DataFrame:
     """Collect blind votes between captions into the store `out`, which `rank` reads.
@@ -246,8 +254,8 @@ def vote(
 
     Parameters
     ----------
-    captions
-        What `caption` gave, or any table of `image`, `model` and `text`.
+    captions, columns
+        What `caption` gave, or any table of `image`, `model` and `text`, and the columns of those roles if they have other names.
     judge
         The person who votes. By default the page asks. A function is taken as `auto`.
     votes, overlap
@@ -267,7 +275,7 @@ def vote(
         raise VlmcapError(
             f"--{next(iter(settings), 'dry-run').replace('_', '-')} is for a model judge. Add --auto MODEL."
         )
-    arena, path = Arena(captions, images, votes=votes, overlap=overlap), as_path(out)
+    arena, path = Arena(captions, images, columns=columns, votes=votes, overlap=overlap), as_path(out)
     with LabelStore(None if dry_run and not path.exists() else path) as store:
         arena.attach(store, schedule=schedule, seed=seed)
         if auto:

@@ -57,6 +57,7 @@ def caption(form: Format, **given: Any) -> None:
 @takes(
     captions=argument("CAPTIONS", "The output of vlmcap caption, or a table of image, model, text."),
     images=folder("The folder of images.", default=REQUIRED),
+    columns=pairs("Where image, model or text are.", "ROLE=NAME", "--column"),
     out=store_file(default=Path("votes.sqlite")),
     auto=Flag(str, "Let this model vote, in both orders.", "MODEL"),
     votes=Flag(int, "Contests to hold. Default: every image with every pair."),

@@ -58,6 +58,7 @@ _SET = {
     out=folder("The set to begin or add to.", default=Path("bench")),
     tasks=_TASKS,
     images=IMAGES,
+    columns=pairs("Where image, count, category, date… are.", "ROLE=NAME", "--column"),
     items=Flag(int, "Items for each task. Default: 40."),
     seed=Flag(int, "Default: 0."),
     margin=Flag(float, "The answer's least lead. Default: 1 object, 1 year or 0.15."),

@@ -45,7 +45,7 @@ _JUDGES = Flag(
     list[str], "detector:REPO, ocr, hf:REPO, table:FILE and others. Repeat for more.", "J", "--judge"
 )
 _VERDICTS = argument("VERDICTS", "The output of judge run, or a table with a column for each judge.")
-_COLUMNS = pairs("Where image, check, item, judge, verdict… are.", "ROLE=NAME", "--column")
+_COLUMNS = pairs("Where image, check, item… are.", "ROLE=NAME", "--column")
 _PLAN = file("A frozen plan to follow.")
 _WHO = {
     "a": Flag(list[str], "A challenger. Repeat for more.", "NAME"),
@@ -69,6 +69,7 @@ _SAMPLE = {
     checks=argument("CHECKS", _CHECKS),
     judges=replace(_JUDGES, default=REQUIRED),
     images=IMAGES,
+    columns=_COLUMNS,
     out=file("Where to freeze it.", default=Path("plan.json")),
     tuning=names("Images used to choose the methods.", "a.jpg,b.jpg"),
     **_WHO | _TEST | _SAMPLE | ASKING,
@@ -86,6 +87,7 @@ def plan(**given: Any) -> None:
     checks=argument("[CHECKS]", f"{_CHECKS} Default: the plan's.", default=None),
     judges=_JUDGES,
     images=IMAGES,
+    columns=_COLUMNS,
     plan=_PLAN,
     out=records_file(default=Path("verdicts.jsonl")),
     draw=Flag(
@@ -106,6 +108,7 @@ def run(out: Path, form: Format, **given: Any) -> None:
 @takes(
     verdicts=_VERDICTS,
     images=IMAGES,
+    columns=_COLUMNS,
     plan=_PLAN,
     out=store_file(default=Path("labels.sqlite")),
     **_WHO | _SAMPLE | PAGE,

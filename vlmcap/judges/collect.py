@@ -173,13 +173,14 @@ def plan_audit(
     sample: int | None = None,
     controls: int | None = None,
     seed: int | None = None,
+    columns: Mapping[str, str] | None = None,
     **settings: Any,
 ) -> Plan:
     """Freeze the judges, the items and the test in the file `out`, before any judge has seen an image.
 
     Parameters
     ----------
-    checks, judges, images, settings
+    checks, judges, images, columns, settings
         As in `run_judges`.
     a, b
         The challengers and the judge in use. By default the last judge is in use, and the others challenge it.
@@ -194,7 +195,7 @@ def plan_audit(
         a=a, b=b, tuning=tuning, threshold=threshold, margin=margin, cluster=cluster, by=by
     )
     design = design.changed(sample=sample, controls=controls, seed=seed)
-    items = read_items(checks_table(checks), beside(checks) if images is None else images)
+    items = read_items(checks_table(checks, columns), beside(checks) if images is None else images)
     return save_plan(Judging(items, judges, **settings).frozen(design), as_path(out))
 
 # %% ../../nbs/lib/judges/collect.ipynb #55096ee9
@@ -208,6 +209,7 @@ def run_judges(
     plan: PathLike | Plan | None = None,
     draw: bool = True,
     dry_run: bool = False,
+    columns: Mapping[str, str] | None = None,
     **settings: Any,
 ) -> pd.DataFrame:
     """Give each check PASS, FAIL or no verdict, and return the verdicts that `label` and `audit_judges` take.
@@ -216,6 +218,8 @@ def run_judges(
     ----------
     checks
         A table or YAML list with `image` and `check`. Its `images` are by default in its folder.
+    columns
+        The column or dotted path of `image`, `check`, `item`, `kind` or `question` in `checks`.
     judges
         Names such as `"detector:REPO"`, `"ocr"` or `"hf:REPO"`, or functions that answer a question of yes or no about an image.
         A mapping gives them labels.
@@ -228,7 +232,7 @@ def run_judges(
     """
     frozen = None if plan is None else read_plan(plan)
     if checks is not None:
-        table, folder = checks_table(checks), beside(checks)
+        table, folder = checks_table(checks, columns), beside(checks)
     elif frozen:
         table, folder = (
             read_table(frozen.items, name=str(plan) if is_path(plan) else "the plan"),
@@ -315,17 +319,20 @@ def label(
     judge: str | None = None,
     port: int | None = None,
     host: str | None = None,
+    columns: Mapping[str, str] | None = None,
 ) -> Page:
     """Serve the judges' disagreements to be labelled blind, and return the page at once.
 
     `audit_judges` takes the store `out` as its `labels`. The judges `a` and `b` come from the `plan` if there is one. So does a
     seeded `sample` of the disagreements (by default all), mixed with `controls` on which they agree (by default 20).
-    `judge`, `port` and `host` are as in `vote`.
+    `judge`, `port` and `host` are as in `vote`, and `columns` as in `audit_judges`.
     """
     design = (read_plan(plan).design if plan else Design()).changed(
         a=a, b=b, sample=sample, controls=controls, seed=seed
     )
     task = BlindLabels(
-        read_verdicts(verdicts, design), design, beside(verdicts) if images is None else images
+        read_verdicts(verdicts, design, columns=columns),
+        design,
+        beside(verdicts) if images is None else images,
     )
     return Page(task, out, host=host, port=port, judge=judge)
