@@ -338,3 +338,29 @@ def test_a_hosted_extractor_from_the_command_line(vague, provider, cli):
         assert len(provider.requests) == 3
     assert "model_labelled" in ran.records[0]
     assert "model-labelled" in ran.err
+
+
+@quietly
+def test_the_report_of_another_benchmark(vague):
+    rows = pd.read_csv(vague)
+    rows = pd.concat([rows, rows.assign(task="$x^$ & <y>", options=5)]).assign(category="kind")
+    scores = vlmcap.score_bench(rows)
+    readme = scores.report("report").read_text()
+    assert "vague: 25% of its replies are unread" in readme
+    assert "within each task" in readme
+    assert "CompareBench" not in readme
+    assert {path.stem for path in Path("report").glob("*.png")} == {"accuracy", "rings"}
+    assert pd.read_csv("report/table.csv")["t"][1].endswith("[25% unread]")
+    assert "The leftmost." in pd.read_csv("report/unread.csv")["examples"].item()
+    dashed = [lines.get_segments()[0][0, 0] for lines in scores.plot().collections[-3:]]
+    assert dashed == pytest.approx([50, 20, 35])
+
+
+def test_columns_go_to_the_gallerys_set_and_to_the_replies(bench, cli):
+    rows = [{"file": str(item.path), "ask": item.question, "answer": 3} for item in read_items(bench)[:2]]
+    pd.DataFrame(rows).assign(task="counting").to_csv(table := bench / "mine.csv", index=False)
+    replies = vlmcap.run_bench(table, lambda image, prompt: "4", columns={"image": "file", "question": "ask"})
+    replies.rename(columns={"text": "said"}).to_csv("replies.csv", index=False)
+    roles = ["--column=image=file", "--column=question=ask", "--column=text=said"]
+    cli("bench", "score", "replies.csv", "--report", "report", "--items", table, *roles)
+    assert Path("report/failures.png").exists()

@@ -257,6 +257,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                              'vlmcap/comparebench/items.py'),
                                            'vlmcap.comparebench.items.instructions': ( 'lib/comparebench/items.html#instructions',
                                                                                        'vlmcap/comparebench/items.py'),
+                                           'vlmcap.comparebench.items.is_comparebench': ( 'lib/comparebench/items.html#is_comparebench',
+                                                                                          'vlmcap/comparebench/items.py'),
                                            'vlmcap.comparebench.items.item_id': ( 'lib/comparebench/items.html#item_id',
                                                                                   'vlmcap/comparebench/items.py'),
                                            'vlmcap.comparebench.items.option_texts': ( 'lib/comparebench/items.html#option_texts',

@@ -123,7 +123,7 @@ def score(
     **given: Any,
 ) -> None:
     """Score saved replies to any multiple-choice benchmark, with intervals and paired tests."""
-    from vlmcap.comparebench.scores import HOLM
+    from vlmcap.comparebench.items import HOLM
 
     if items and not report:
         raise VlmcapError("--items is for the report's gallery. Give --items SET with --report DIR.")

@@ -20,7 +20,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
-from .items import TASKS, Item
+from .items import HOLM, TASKS, Item, is_comparebench
 from ..errors import counted
 from vlmcap.figures.charts import (
     BLUE,
@@ -72,9 +72,10 @@ def plot_tasks(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     rows = table.set_index("task")
     rows = rows.assign(**{name: 100 * rows[name] for name in ("accuracy", "ci_low", "ci_high")})
     ax = interval_chart(rows, "accuracy", xlabel="Accuracy (%), 95% interval", group="model", ax=ax)
-    for position, task in enumerate(dict.fromkeys(rows.index)):
-        if task != "counting":
-            ax.vlines(25, position - 0.5, position + 0.5, GREY, "dashed", linewidth=0.9, zorder=1)
+    chances = rows.reindex(columns=["chance"]).groupby("task", sort=False)["chance"].mean()
+    for position, chance in enumerate(chances):
+        if chance > 0:
+            ax.vlines(100 * chance, position - 0.5, position + 0.5, GREY, "dashed", linewidth=0.9, zorder=1)
     ax.set_xlim(0, 100)
     return ax
 
@@ -140,13 +141,15 @@ def plot_rings(items: pd.DataFrame, ax: Axes | None = None) -> Axes:
     items["part"] = items["part"].where(large & (items["part"] != ""), "other")
     outer = items.groupby(["task", "part"]).size().reset_index(name="n")
     inner = outer.groupby("task")["n"].sum()
+    order = TASKS if set(inner.index) <= set(TASKS) else list(inner.index)
+    colours = {task: PALETTE[k % len(PALETTE)] for k, task in enumerate(order)}
     ax = axes(ax, 5.4, 5.4)
     ax.pie(
         inner,
         radius=0.72,
-        labels=[f"{task}\n{n}" for task, n in inner.items()],
+        labels=[f"{plain(task, 16)}\n{n}" for task, n in inner.items()],
         labeldistance=0.62,
-        colors=[PALETTE[TASKS.index(task)] for task in inner.index],
+        colors=[colours[task] for task in inner.index],
         wedgeprops={"width": 0.56, "edgecolor": "white", "alpha": 0.6},
         textprops={"ha": "center", "size": 8},
     )
@@ -155,7 +158,7 @@ def plot_rings(items: pd.DataFrame, ax: Axes | None = None) -> Axes:
         labels=[f"{plain(part, 20)} ({n})" for part, n in zip(outer["part"], outer["n"], strict=True)],
         labeldistance=1.03,
         rotatelabels=True,
-        colors=[PALETTE[TASKS.index(task)] for task in outer["task"]],
+        colors=[colours[task] for task in outer["task"]],
         wedgeprops={"width": 0.26, "edgecolor": "white"},
         textprops={"size": 8},
     )
@@ -188,10 +191,11 @@ def plot_failures(replies: pd.DataFrame, items: Sequence[Item]) -> Figure:
 
 # %% ../../nbs/lib/comparebench/report.ipynb #801982e0
 _TABLES = {
-    "table": "Accuracy in percent with 95% intervals, laid out as the paper's Table 2.",
+    "table": "Accuracy in percent with 95% intervals, by model and task.",
     "accuracy": "The same as shares, with exact match, unparsed replies and failed calls.",
-    "pairs": "McNemar's test of each difference, with Holm's correction.",
+    "pairs": f"McNemar's test of each difference. {HOLM}",
     "letters": "The share of answers that went to each letter.",
+    "unread": "The models with over 10% of their replies unread, and examples.",
     "counting": "The error of the counts.",
     "by_category": "Accuracy by category.",
     "by_image_type": "Accuracy by image type.",
@@ -205,22 +209,22 @@ def save_report(
     replies: pd.DataFrame,
     shown: Sequence[Item],
     failed: int,
+    notes: Sequence[str] = (),
 ) -> list[Figure]:
-    """Save the tables and figures, and return the figures. `shown` are some of the items that every model `failed`."""
+    """Save the tables and figures, and return the figures. `shown` are some of the items that every model `failed`.
+
+    `notes` go beside the scores.
+    """
     for name, table in tables.items():
         results.table(table, name, _TABLES[name], source="measured")
     scores = tables["accuracy"]
-    published = with_intervals(read_published(bundled("data/comparebench/published.csv")))
-    figures = [
-        results.figure(
-            plot_tasks(scores),
-            "accuracy",
-            "Accuracy by task. The dashed line is guessing.",
-            source="measured",
-        ),
-        results.figure(plot_rings(replies), "rings", "The items, by task and category.", source="measured"),
-    ]
-    if scores.query("task == 'overall'")["n"].any():
+    caption = " ".join(["Accuracy by task. The dashed line is guessing.", *notes])
+    figures = [results.figure(plot_tasks(scores), "accuracy", caption, source="measured")]
+    if is_comparebench(replies) or replies["category"].any():
+        caption = "The items, by task and category."
+        figures.append(results.figure(plot_rings(replies), "rings", caption, source="measured"))
+    if is_comparebench(replies) and scores.query("task == 'overall'")["n"].any():
+        published = with_intervals(read_published(bundled("data/comparebench/published.csv")))
         caption = "Overall accuracy against size. The paper's models ran other items, so the two panels don't compare."
         figure = plot_beside_published(scores, published)
         figures.append(results.figure(figure, "size", caption, source="measured and published"))
