@@ -15,6 +15,7 @@ from typer import Typer
 import vlmcap
 from vlmcap.cli.options import (
     ASKING,
+    DRY_RUN,
     FORMAT,
     IMAGES,
     PAGE,
@@ -32,11 +33,12 @@ from vlmcap.cli.options import (
     records_file,
     serve,
     show,
+    show_costs,
     showing,
     store_file,
     takes,
 )
-from ..errors import counted
+from ..errors import counted, printable
 
 # %% ../../nbs/lib/cli/judge.ipynb #3859b74d
 commands = Typer(help="Should I switch judges? plan, run, label, audit.", rich_markup_mode=None)
@@ -100,8 +102,14 @@ def run(out: Path, form: Format, **given: Any) -> None:
     """Give each check PASS, FAIL or no verdict, with its evidence."""
     from vlmcap.judges.collect import pass_rates
 
-    show(pass_rates(vlmcap.run_judges(**given, out=out)), form)
-    note(f"Wrote {out}" + f", and the evidence in {out.with_name(out.stem)}-evidence" * given["draw"] + ".")
+    found = vlmcap.run_judges(**given, out=out)
+    if given.get("dry_run"):
+        show_costs(found, form)
+    else:
+        show(pass_rates(found), form)
+        note(
+            f"Wrote {out}" + f", and the evidence in {out.with_name(out.stem)}-evidence" * given["draw"] + "."
+        )
 
 # %% ../../nbs/lib/cli/judge.ipynb #b2142bb9
 @commands.command()
@@ -141,7 +149,7 @@ def audit(
     if report:
         note(f"Wrote {found.report(report, images=images)}.")
     if part == "tests" and form is Format.table:
-        print(found)
+        print(printable(found))
     else:
         show(getattr(found, "table" if part == "tests" else part), form)
         for departure in found.departures:

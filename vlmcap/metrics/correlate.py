@@ -165,7 +165,7 @@ def correlate(
     table: TableLike,
     *,
     against: str | None = None,
-    columns: Sequence[str] | Mapping[str, Any] | None = None,
+    columns: Sequence[Any] | Mapping[str, Any] | None = None,
     methods: str | Sequence[str] = ("pearson", "spearman", "kendall"),
     cluster: str | None = None,
 ) -> Correlations:

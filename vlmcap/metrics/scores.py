@@ -239,15 +239,16 @@ class CaptionScores(Shown):
             .drop(columns="p_value")
             .rename(columns={"value": "score"})
         )
-        signed = pd.Series(
-            {
-                name: pooled.statistics.min() < 0 or name == "clip_cosine"
-                for name, pooled in self._pooled.items()
-            }
+        signed = [
+            name
+            for name, pooled in self._pooled.items()
+            if pooled.statistics.min() < 0 or name == "clip_cosine"
+        ]
+        low = frame["ci_low"].where(frame.index.isin(signed), frame["ci_low"].clip(lower=0))
+        high = frame["ci_high"].mask(
+            frame.index.isin(set(TEXT_METRICS) - {"cider"}), frame["ci_high"].clip(upper=1)
         )
-        return frame.assign(ci_low=frame["ci_low"].where(signed, frame["ci_low"].clip(lower=0))).rename_axis(
-            "metric"
-        )
+        return frame.assign(ci_low=low, ci_high=high).rename_axis("metric")
 
     def _row(self) -> dict[str, Any]:
         embedded = (
