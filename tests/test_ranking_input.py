@@ -164,9 +164,10 @@ def test_models_called_a_and_b():
     assert vlmcap.rank(with_c).table.loc["A", "wins"] == 6
 
 
-def test_names_that_differ_in_case_are_merged():
+@pytest.mark.parametrize("spelling", ["ARIA ", "Aria.", "\uff21ria"])
+def test_names_that_differ_in_case_are_merged(spelling):
     with pytest.warns(VlmcapWarning, match="count as 'Aria'"):
-        table = vlmcap.rank(beats(("Aria", "b"), ("b", "Aria"), ("ARIA ", "b"), ("b", "Aria"))).table
+        table = vlmcap.rank(beats(("Aria", "b"), ("b", "Aria"), (spelling, "b"), ("b", "Aria"))).table
     assert table["wins"].to_dict() == {"Aria": 2, "b": 2}
 
 
@@ -226,6 +227,7 @@ def test_the_fields_files_give_the_clean_ranking(name, cli):
     [
         *(case("counts-in-n.csv").rename(columns={"n": name}) for name in ("freq", "Votes", "weight")),
         CLEAN.rename(columns={"image": "instruction"}),
+        CLEAN.assign(judge=[["gpt-4", "pair-v2"]] * 36),
         case("one-hot.csv").astype({"winner_model_a": bool, "winner_model_b": bool, "winner_tie": bool}),
         case("one-hot.csv").drop(columns="id").value_counts().reset_index(),
         case("win-counts.csv").assign(n=2),

@@ -281,34 +281,9 @@ class Ranking(Shown):
         """Write the report, one HTML file, to a folder or a file name. It shows the captions given to `rank`."""
         from vlmcap.arena.report import write_report
 
-        again = partial(rank, self._votes, level=self.method.level, captions=self._captions)
-        effects, unmeasured, like_them = [], [], None
-        with warnings.catch_warnings(action="ignore"):  # `rank` has given them
-            for name in CONTROLS:  # each from a fit of its own
-                try:
-                    effects.append(again(cluster=self._clusters, control=name).effects)
-                except VlmcapError as error:
-                    reason = str(error).replace(self._votes.table.name, "The file of votes")
-                    unmeasured.append(f"{name.capitalize()} was not measured. {reason}")
-            plans = outlook(self, again(cluster=None, control=self.method.control))
-            if self.judges and (judge := self._votes.table.roles["judge"]) not in self._clusters:
-                with suppress(VlmcapError):  # as with one judge
-                    like_them = again(cluster=[*self._clusters, judge], control=self.method.control).summary()
-        everyone = self._votes.everyone or self._votes
-        tables = {
-            "ranking": self.table,
-            "pairs": self.pairs,
-            "plans": plans,
-            "effects": pd.concat(effects) if effects else pd.DataFrame(),
-            "judges": self.judges.table.head(200) if self.judges else pd.DataFrame(),
-            "by_models": self.by_models,
-            "model_agreement": self.model_agreement,
-            "agreement": judge_agreement(everyone),
-            "habits": model_judges(everyone),
-        }
+        tables, words = _findings(self)
         ranks = ranks_over_time(self.trajectory())
-        words = {"method": self.method, "source": source, "note": note, "unmeasured": unmeasured}
-        words |= {"notes": self.notes(), "like_them": like_them}
+        words |= {"method": self.method, "source": source, "note": note}
         return write_report(
             as_path(out), tables, ranks, self._captions, images, lead=leads_from(ranks), **words
         )
@@ -598,3 +573,35 @@ def outlook(ranking: Ranking, independent: Ranking) -> pd.DataFrame:
     plans["twice the votes" + where[0] * bool(method.cluster)] = quantile[1] / quantile[0] / 2**0.5
     plans["four times the votes" + where[1] * bool(method.cluster)] = quantile[2] / quantile[0] / 2
     return pd.DataFrame({"width": plans}).rename_axis("plan")
+
+# %% ../../nbs/lib/arena/ranking.ipynb #9c3a5e58
+def _findings(ranking: Ranking) -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:
+    again = partial(rank, ranking._votes, level=ranking.method.level, captions=ranking._captions)
+    effects, unmeasured, like_them = [], [], None
+    with warnings.catch_warnings(action="ignore"):  # `rank` has given them
+        for name in CONTROLS:  # each from a fit of its own
+            try:
+                effects.append((found := again(cluster=ranking._clusters, control=name)).effects)
+                unmeasured += [f"The effect of {name} rests on a weak prior."] * found.method.used_prior
+            except VlmcapError as error:
+                reason = str(error).replace(ranking._votes.table.name, "The file of votes")
+                unmeasured.append(f"{name.capitalize()} was not measured. {reason}")
+        plans = outlook(ranking, again(cluster=None, control=ranking.method.control))
+        if ranking.judges and (judge := ranking._votes.table.roles["judge"]) not in ranking._clusters:
+            with suppress(VlmcapError):  # as with one judge
+                like_them = again(
+                    cluster=[*ranking._clusters, judge], control=ranking.method.control
+                ).summary()
+    everyone = ranking._votes.everyone or ranking._votes
+    tables = {
+        "ranking": ranking.table,
+        "pairs": ranking.pairs,
+        "plans": plans,
+        "effects": pd.concat(effects) if effects else pd.DataFrame(),
+        "judges": ranking.judges.table.head(200) if ranking.judges else pd.DataFrame(),
+        "by_models": ranking.by_models,
+        "model_agreement": ranking.model_agreement,
+        "agreement": judge_agreement(everyone),
+        "habits": model_judges(everyone),
+    }
+    return tables, {"unmeasured": unmeasured, "notes": ranking.notes(), "like_them": like_them}

@@ -13,6 +13,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -91,8 +92,13 @@ class Votes:
     @property
     def judges(self) -> Labels | None:
         """Who cast each row, if the table says."""
-        column = self.table.roles.get("judge")
-        return None if column is None else self.table.labels(column, allow_empty=True)
+        if (column := self.table.roles.get("judge")) is None:
+            return None
+        with suppress(VlmcapError):
+            return self.table.labels(column, allow_empty=True)
+        return Table(self.table.frame[[column]].astype(str)).labels(
+            column, allow_empty=True
+        )  # such as [model, prompt]
 
     def take(self, keep: Bools | Ints) -> "Votes":
         """These rows, and the models that they name."""
@@ -152,7 +158,7 @@ def _number_models(one: Labels, other: Labels) -> tuple[list[str], Ints, Ints]:
     first, second = numbered({name: k for k, name in enumerate(models)})
     spellings: dict[str, list[int]] = {}
     for k, name in enumerate(models):
-        spellings.setdefault(name.casefold(), []).append(k)
+        spellings.setdefault(normalize("NFKC", name).casefold().rstrip("."), []).append(k)
     if len(spellings) == len(models):
         return models, first, second
     uses, spelt = np.bincount(np.concatenate([first, second])), {name: name for name in models}
@@ -161,7 +167,7 @@ def _number_models(one: Labels, other: Labels) -> tuple[list[str], Ints, Ints]:
             usual = models[same[uses[same].argmax()]]
             spelt |= {models[k]: usual for k in same}
             warn(
-                f"{listing(models[k] for k in same)} differ only in letter case, and count as {quoted(usual)}."
+                f"{listing(models[k] for k in same)} differ only in case, width or a full stop, and count as {quoted(usual)}."
             )
     models = sorted(set(spelt.values()))
     return models, *numbered({name: models.index(usual) for name, usual in spelt.items()})
@@ -237,6 +243,10 @@ def _tally(table: Table, role: str) -> Floats:
     return flags
 
 
+def _numbers_rows(values: np.ndarray) -> bool:
+    return values.dtype.kind in "iuf" and len(values) > 3 and bool((np.diff(values) == 1).all())
+
+
 def _counts(table: Table, guessed: bool) -> Floats:
     if (column := table.roles.get("count")) is None:
         return np.ones(len(table))
@@ -244,7 +254,7 @@ def _counts(table: Table, guessed: bool) -> Floats:
         count = table.numbers(column, whole=True)
     except VlmcapError as error:
         raise VlmcapError(f"{error}\nIf it is no count of votes, pass --column count=none.") from None
-    if guessed and header_key(column) != "count" and len(count) > 3 and (np.diff(count) == 1).all():
+    if guessed and header_key(column) != "count" and _numbers_rows(count):
         raise VlmcapError(
             f"{table.name}: {quoted(column)} could count votes or number the rows. "
             f"Pass --column count={column} or --column count=none."
@@ -310,7 +320,12 @@ def _warn_unused(votes: Votes, clusters: list[str], roles: Mapping[str, str]) ->
     """Name the columns that could have been meant for one of these `roles`, given by what they look like."""
     table = votes.table
     known = {header_key(name) for name in (*_KNOWN, *table.roles.values(), *clusters)}
-    if not (rest := [column for column in table.frame.columns if header_key(column) not in known]):
+    rest = [column for column in table.frame.columns if header_key(column) not in known]
+    if not (
+        rest := [
+            column for column in rest if not _numbers_rows(np.asarray(table.frame[column].values[:2000]))
+        ]
+    ):
         return
     head, pairs = table.frame.head(2000), np.column_stack([votes.first[:2000], votes.second[:2000]])
     tallied = len(np.unique(pairs @ [1, len(votes.models)] + votes.score[:2000] / 4)) == len(head)
