@@ -92,6 +92,7 @@ def plan(**given: Any) -> None:
     columns=_COLUMNS,
     plan=_PLAN,
     out=records_file(default=Path("verdicts.jsonl")),
+    dry_run=DRY_RUN,
     draw=Flag(
         bool, "Draw the evidence, in a folder named after --out.", name="--draw/--no-draw", default=True
     ),

@@ -31,7 +31,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..errors import VlmcapError, check_choice, check_version, counted, listing, quoted, suggest, warn
+from vlmcap.errors import (
+    VlmcapError,
+    check_choice,
+    check_version,
+    counted,
+    listing,
+    printable,
+    quoted,
+    suggest,
+    warn,
+)
 from vlmcap.files.text import (
     MAX_FILE_BYTES,
     PathLike,
@@ -437,7 +447,8 @@ class Table:
         if self.file:
             taken = ", ".join(f"{role}={column}" for role, column in self.roles.items())
             dropped = f" Left out: {', '.join(self.left_out)}." if self.left_out else ""
-            print(f"Read {counted(len(self), 'row')} of {self.file}: {taken}.{dropped}", file=sys.stderr)
+            line = f"Read {counted(len(self), 'row')} of {self.file}: {taken}.{dropped}"
+            print(printable(line), file=sys.stderr)
 
     def error(self, position: int, problem: str) -> VlmcapError:
         """An error about the row at `position`."""

@@ -34,7 +34,7 @@ from starlette.responses import FileResponse, JSONResponse, PlainTextResponse, R
 from starlette.routing import Mount, Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ..errors import VlmcapError
+from ..errors import VlmcapError, printable
 from ..files.images import encode_image, load_image
 from ..files.text import PathLike, as_path
 from .store import Item, LabelStore
@@ -226,7 +226,7 @@ def make_app(
                 else Response(status_code=404)
             )
         except VlmcapError as error:
-            print(f"warning: {error}", file=sys.stderr)
+            print(f"warning: {printable(error)}", file=sys.stderr)
             return Response(status_code=500)
 
     def page(request: Request) -> Response:
@@ -243,7 +243,7 @@ def make_app(
         except ValidationError as error:
             return JSONResponse({"error": f"Bad request: {error.errors()[0]['msg']}."}, 400)
         except VlmcapError as error:
-            print(f"warning: {error}", file=sys.stderr)
+            print(f"warning: {printable(error)}", file=sys.stderr)
             return JSONResponse({"error": "The server could not save that."}, 503)
 
     routes = [
