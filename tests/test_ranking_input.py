@@ -155,6 +155,16 @@ def test_identical_clusters_do_not_mean_certainty():
     assert vlmcap.rank(votes).table.loc["a", "ci_low"] < 0.5
 
 
+def test_a_difference_on_three_images_is_warned_of():
+    with pytest.warns(VlmcapWarning, match="rest on 3 clusters"):
+        vlmcap.rank(pd.DataFrame(beats(*["ab"] * 27, *["ba"] * 3)).assign(image=[1, 2, 3] * 10))
+
+
+def test_columns_may_be_named_by_numbers():
+    ranking = vlmcap.rank(pd.DataFrame(map(list, ["pq", "pq", "qp"])), columns={"winner": 0, "loser": 1})
+    assert ranking.table.loc["p", "strength"] == pytest.approx(2 / 3)
+
+
 def test_models_called_a_and_b():
     votes = sided(*[("A", "B", "A")] * 3, *[("B", "A", "A")] * 3, *[("A", "B", "B")] * 2)
     with pytest.raises(VlmcapError, match="row 3: 'A' is both a side and the model"):

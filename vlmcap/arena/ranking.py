@@ -458,7 +458,7 @@ def rank(
     seed: int = 42,
     control: str | Sequence[str] = (),
     captions: TableLike | None = None,
-    columns: Mapping[str, str] | None = None,
+    columns: Mapping[str, str | int] | None = None,
     winner_by: str = "auto",
     labels: Mapping[Any, str] | None = None,
     judges: Sequence[str] = (),
@@ -531,6 +531,10 @@ def rank(
         if result.bootstrap_mean is not None:
             table["bootstrap_mean"] = result.bootstrap_mean
         differs = result.p_holm < 1 - level
+        if differs.any() and min(sizes, default=5) < 5:
+            warn(
+                f"The differences rest on {min(sizes)} clusters. With fewer than 5, false ones are likelier than stated."
+            )
         best, worst = rank_intervals(result.better[differs], result.worse[differs], n)
         table |= {"ci_low": result.low, "ci_high": result.high, "rank_low": best, "rank_high": worst}
 

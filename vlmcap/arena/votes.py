@@ -418,7 +418,7 @@ def _outcomes(
 def read_votes(
     source: TableLike,
     *,
-    columns: Mapping[str, str] | None = None,
+    columns: Mapping[str, str | int] | None = None,
     cluster: ClusterLike = "auto",
     winner_by: str = "auto",
     labels: Mapping[Any, str] | None = None,
@@ -426,25 +426,25 @@ def read_votes(
     voters: str = "auto",
 ) -> Votes:
     """Read and check votes, and say how. The arguments are those of `rank`."""
-    columns, labels = columns or {}, labels or {}
+    named, labels = {role: str(name) for role, name in (columns or {}).items()}, labels or {}
     check_choice("winner-by", winner_by, ["auto", "name", "side"])
     check_choice("voters", voters, ["auto", "people", "models", "all"])
     for meaning in labels.values():
         check_choice("meaning of a label", meaning, _MEANINGS)
-    table, captions = _opened(source, columns)
-    table = _with_layout(table, columns)
+    table, captions = _opened(source, named)
+    table = _with_layout(table, named)
     if labels and not {"left", "winner"} <= table.roles.keys():
         raise VlmcapError(f"Labels are for a winner column beside left and right, which {table.name} lacks.")
     clusters = _cluster_columns(table, cluster)
     table = with_paths(table, clusters) if "." in "".join(map(str, clusters)) else table
     table = _by_judges(table, listed(judges)) if judges else table
-    votes, tallies = _outcomes(table, "count" not in columns, winner_by, labels)
+    votes, tallies = _outcomes(table, "count" not in named, winner_by, labels)
     table, models = votes.table, votes.models
 
     kinds = {"count": "count"} | ({"cluster": "cluster"} if cluster == "auto" else {})
     if "tie" not in table.roles and not (votes.score == 0.5).any():
         kinds |= {"flag": "tie"} | ({"count": "tie"} if tallies is not None and tallies.max() > 1 else {})
-    _warn_unused(votes, clusters, {kind: role for kind, role in kinds.items() if role not in columns})
+    _warn_unused(votes, clusters, {kind: role for kind, role in kinds.items() if role not in named})
     keep, left_out = votes.count > 0, list[str]()
     for bad, why in [
         (votes.score < 0, "without a verdict"),

@@ -18,7 +18,7 @@ from unicodedata import normalize
 
 import pandas as pd
 
-from ..errors import VlmcapError, check_choice, counted, quoted, warn
+from ..errors import VlmcapError, check_choice, counted, printable, quoted, warn
 from vlmcap.files.tables import (
     NoHeader,
     Role,
@@ -385,10 +385,8 @@ def read_caption_sets(
     name = name if path is None else path.name if path.is_dir() else path.stem
     if isinstance(found, CaptionSet):
         if path and not quiet:
-            print(
-                f"Read {counted(len(found.texts), 'image')} of {path.name}: {role} {found.name}.",
-                file=sys.stderr,
-            )
+            line = f"Read {counted(len(found.texts), 'image')} of {path.name}: {role} {found.name}."
+            print(printable(line), file=sys.stderr)
         return [replace(found, name=name)]
     sets = _from_table(table := _with_caption_roles(found, role, columns), name, role)
     if not quiet:

@@ -553,7 +553,7 @@ def located(table: Table, name: str) -> "pd.Series[Any] | None":
     for end in range(len(parts), 0, -1):  # a column's own name may hold dots
         if (column := table.find(".".join(parts[:end]))) is not None:
             series, path = table.frame[column], parts[end:]
-            top = [cell_value(cell) for cell in series.head(20).dropna()]
+            top = [cell_value(cell) for cell in series.array[:20].dropna()]
             if not path and {type(cell) for cell in top if not isinstance(cell, str) or cell} != {list}:
                 return series
             found = [_reach(cell, path) for cell in series.tolist()]
