@@ -161,7 +161,8 @@ def test_a_difference_on_three_images_is_warned_of():
 
 
 def test_columns_may_be_named_by_numbers():
-    ranking = vlmcap.rank(pd.DataFrame(map(list, ["pq", "pq", "qp"])), columns={"winner": 0, "loser": 1})
+    votes = pd.DataFrame(map(list, ["pq", "pq", "qp"]))
+    ranking = vlmcap.rank(votes, columns={"winner": 0, "loser": 1}, interval=None)
     assert ranking.table.loc["p", "strength"] == pytest.approx(2 / 3)
 
 
