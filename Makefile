@@ -42,7 +42,8 @@ export: $(VENV)/.dev  ## Format the notebooks and write vlmcap/ from them
 
 notebooks: export  ## Refresh the outputs stored in the library notebooks
 	$(BIN)/nbdev-test --save --flags models
-	$(BIN)/nbdev-clean
+	$(BIN)/nbdev-clean --fname nbs/lib
+	$(BIN)/nbdev-clean --fname nbs/index.ipynb
 
 benchmarks: $(VENV)/.dev  ## Time vlmcap beside other tools
 	for script in benchmarks/bench_*.py; do $(BIN)/python $$script || exit 1; done

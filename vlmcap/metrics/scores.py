@@ -202,6 +202,11 @@ def warn_of_cider(
                 f"{name} averages {length:.0f} words and the references {usual:.0f}, so its CIDEr tends to 0."
             )
 
+# %% ../../nbs/lib/metrics/scores.ipynb #e570f051
+BLEUS = ["bleu1", "bleu2", "bleu3", "bleu4"]
+TEXT_METRICS = [*BLEUS, "meteor", "rouge_l", "cider", "spice_lite"]
+IMAGE_METRICS = ["clip_cosine", "clip_score", "ref_clip_score"]
+
 # %% ../../nbs/lib/metrics/scores.ipynb #70bfd948
 @dataclass(frozen=True, repr=False, eq=False)
 class CaptionScores(Shown):
@@ -333,11 +338,6 @@ class CaptionComparison(Shown):
 
     def _shown(self) -> tuple[pd.DataFrame, str]:
         return self.table, ""
-
-# %% ../../nbs/lib/metrics/scores.ipynb #e570f051
-BLEUS = ["bleu1", "bleu2", "bleu3", "bleu4"]
-TEXT_METRICS = [*BLEUS, "meteor", "rouge_l", "cider", "spice_lite"]
-IMAGE_METRICS = ["clip_cosine", "clip_score", "ref_clip_score"]
 
 # %% ../../nbs/lib/metrics/scores.ipynb #d5e5eec4
 def _chosen(metrics: str | Sequence[str] | None, references: bool, images: bool) -> list[str]:
