@@ -17,7 +17,7 @@ from vlmcap.judges.plan import read_plan
 from vlmcap.scaling.data import RegionStore
 
 
-@pytest.mark.parametrize("depth", [200, 900, 960, 100_000])
+@pytest.mark.parametrize("depth", [200, 450, 900, 960, 100_000])
 def test_deep_nesting_is_refused(depth, cli):
     nested = "[" * depth + "]" * depth
     Path("deep.json").write_text(

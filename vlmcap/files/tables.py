@@ -556,7 +556,10 @@ def located(table: Table, name: str) -> "pd.Series[Any] | None":
             top = [cell_value(cell) for cell in series.array[:20].dropna()]
             if not path and {type(cell) for cell in top if not isinstance(cell, str) or cell} != {list}:
                 return series
-            found = [_reach(cell, path) for cell in series.tolist()]
+            try:
+                found = [_reach(cell, path) for cell in series.tolist()]
+            except RecursionError:
+                raise VlmcapError(f"{table.name}: {quoted(column)} is nested too deeply.") from None
             if (most := max(map(len, found), default=0)) > 1 and not path:
                 return series
             if most or not path:
