@@ -86,7 +86,7 @@ def test_from_images_to_a_curve_and_into_the_arena(tmp_path, cli):
     assert captions["text"].item() == json.loads(Path("oscar/test_captions.json").read_text())["00000.png"]
 
     Path("data/00000.png").write_bytes(Path("data/00003.png").read_bytes())
-    cli(*regions)
+    cli(*regions, 64)
     assert cli("scale", "train", data, "--out", "leaky").refused("share 1 image")
 
 
