@@ -70,7 +70,7 @@ def build(out: Path, form: Format, **given: Any) -> None:
     show(vlmcap.build_bench(**given, out=out), form)
     note(f"Added to {out}. Next: vlmcap bench run {out} --model M")
 
-
+# %% ../../nbs/lib/cli/bench.ipynb #62efc8af
 @commands.command()
 @takes(
     **_SET,

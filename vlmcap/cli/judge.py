@@ -65,7 +65,7 @@ _SAMPLE = {
     "seed": Flag(int, "For the sample. Default: 0."),
 }
 
-
+# %% ../../nbs/lib/cli/judge.ipynb #f60dc3ec
 @commands.command()
 @takes(
     checks=argument("CHECKS", _CHECKS),

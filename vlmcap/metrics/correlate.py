@@ -59,7 +59,7 @@ def metric_label(metric: str, embedding_model: str | None = None) -> str:
     )
     return f"{label} ({model})" if model and metric.endswith("clip_score") else label
 
-
+# %% ../../nbs/lib/metrics/correlate.ipynb #7ed11b84
 @dataclass(frozen=True, repr=False, eq=False)
 class Correlations(Shown):
     """`table` has a row for each pair of columns and method, with a 95% interval."""
@@ -135,7 +135,7 @@ def _columns(
         warn(f"Left out for never varying: {listing(constant)}.")
     return {name: column for name, column in values.items() if name not in constant}
 
-
+# %% ../../nbs/lib/metrics/correlate.ipynb #f5644379
 def _read(source: TableLike, named: Mapping[str, str | None], metrics: list[str]) -> Table:
     """The table, with the roles `against` and `cluster` if they are `named`."""
     names = {
@@ -159,7 +159,7 @@ def _read(source: TableLike, named: Mapping[str, str | None], metrics: list[str]
         table.warn_unused("cluster", "cluster", ignore=spare)
     return table
 
-
+# %% ../../nbs/lib/metrics/correlate.ipynb #a6ff4572
 @checked
 def correlate(
     table: TableLike,
