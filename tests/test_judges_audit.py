@@ -350,6 +350,13 @@ def test_verdicts_under_other_names(cli):
     )
 
 
+@pytest.mark.parametrize("address", ["http://me:secret@127.0.0.1:9/v1", "http://127.0.0.1:9/v1?key=secret"])
+def test_a_plan_warns_of_a_secret_that_it_holds(address, pictures):
+    checks, judges = [{"image": "00.png", "check": "a cat"}], ["openai:new", "openai:old"]
+    with pytest.warns(vlmcap.VlmcapWarning, match="password"):
+        vlmcap.plan_audit(checks, judges, images=pictures(1), base_url=address)
+
+
 def test_checks_under_other_names_keep_their_plan(pictures, cli):
     folder, columns = pictures(3), {"image": "data.file", "check": "wanted"}
     checks = [{"data": {"file": f"0{k}.png"}, "wanted": "a cat", "truth": "pass"} for k in range(3)]

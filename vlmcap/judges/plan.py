@@ -7,6 +7,7 @@ __all__ = ['PLAN_FORMAT', 'Design', 'Plan', 'freeze', 'read_plan', 'save_plan']
 
 # %% ../../nbs/lib/judges/plan.ipynb #5de53be0
 import json
+import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -113,7 +114,11 @@ def read_plan(source: PathLike | Plan) -> Plan:
 def save_plan(plan: Plan, path: Path) -> Plan:
     """Write `plan`, unless `path` holds the same one from earlier. A different one is never replaced."""
     if not path.exists():
-        write_file(path, json.dumps(plan.model_dump(), indent=1) + "\n")
+        write_file(path, text := json.dumps(plan.model_dump(), indent=1) + "\n")
+        if re.search(r'base_url\W+https?://([^"/]*@|[^"]*\?)', text):
+            warn(
+                f"{path} holds base_url with its password or query. For a plan that you will share, use key_env."
+            )
         return plan
     if (old := read_plan(path)).model_copy(update={"frozen_at": plan.frozen_at}).content_hash != plan.hash:
         raise VlmcapError(f"{path} holds a different plan, which stays frozen. Name another file.")
