@@ -189,13 +189,15 @@ def test_a_report_replaces_only_its_own_files_and_all_of_them(root):
         scaling.report("report")
 
 
-def test_an_option_given_twice(cli):
-    assert cli("caption", "x", "--model", "a:b", "--prompt", "A", "--prompt=B").refused(
-        "--prompt is given twice"
+def test_an_option_given_twice_is_named_and_its_last_value_counts(cli, root):
+    assert (
+        "--prompt is given twice" in cli("caption", "x", "--model", "a:b", "--prompt", "A", "--prompt=B").err
     )
-    assert cli("bench", "run", "x", "--model", "a:b", "--out", "a", "--out", "b").refused(
-        "--out is given twice"
-    )
+    twice = ["--format", "csv", "--format", "json", "--column", "cluster=judge", "--column", "cluster=image"]
+    done = cli("rank", root / "data/arena/live/votes.csv", *twice)
+    assert done.records == cli("rank", root / "data/arena/live/votes.csv", "--format", "json").records
+    assert "--format is given twice" in done.err
+    assert "'cluster' is given twice" in done.err
 
 
 @quietly

@@ -33,9 +33,9 @@ def test_layouts_and_overlap(datasets, tmp_path):
 
 def test_from_images_to_a_curve_and_into_the_arena(tmp_path, cli):
     data = rendered_dataset(tmp_path / "data", 16)
-    regions = ["scale", "regions", "data", "--format", "json", "--size"]
-    assert [cli(*regions, 64).records[0]["extracted"] for _ in range(2)] == [16, 0]
-    assert cli(*regions, 96).refused("made with")
+    regions = ["scale", "regions", "data", "--size", 64, "--format", "json"]
+    assert [cli(*regions).records[0]["extracted"] for _ in range(2)] == [16, 0]
+    assert cli(*regions, "--size", 96).refused("made with")
     found = RegionStore(Path("regions.sqlite"))["00000.png"]
     assert found.features.shape == (len(found.tags), 2054)
     assert len(found.tags) >= 10
@@ -86,7 +86,7 @@ def test_from_images_to_a_curve_and_into_the_arena(tmp_path, cli):
     assert captions["text"].item() == json.loads(Path("oscar/test_captions.json").read_text())["00000.png"]
 
     Path("data/00000.png").write_bytes(Path("data/00003.png").read_bytes())
-    cli(*regions, 64)
+    cli(*regions)
     assert cli("scale", "train", data, "--out", "leaky").refused("share 1 image")
 
 

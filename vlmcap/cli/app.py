@@ -20,7 +20,7 @@ import typer
 import vlmcap
 from . import arena, bench, judge, scale
 from .options import FORMAT, Flag, Format, argument, folder, note, show, takes
-from ..errors import VlmcapError, VlmcapWarning, counted, repeated
+from ..errors import VlmcapError, VlmcapWarning, counted, repeated, warn
 
 # %% ../../nbs/lib/cli/app.ipynb #1260660c
 @takes(
@@ -84,8 +84,8 @@ def _root(
         raise typer.Exit
 
 # %% ../../nbs/lib/cli/app.ipynb #123744e6
-def _refuse_repeats(arguments: Sequence[str]) -> None:
-    """Left alone, an option that is given twice would silently take its last value."""
+def _warn_of_repeats(arguments: Sequence[str]) -> None:
+    """An option that is given twice takes its last value, as scripts that override a default rely on."""
     command: Any = typer.main.get_command(app)
     for word in arguments:
         command = getattr(command, "commands", {}).get(word, command)
@@ -95,10 +95,8 @@ def _refuse_repeats(arguments: Sequence[str]) -> None:
         if not (one.multiple or getattr(one, "is_flag", True))
         for name in one.opts
     }
-    if twice := repeated(name for word in arguments if (name := word.partition("=")[0]) in single):
-        raise VlmcapError(
-            f"{twice[0]} is given twice, and takes one value. Keep one, or run the command for each."
-        )
+    for twice in repeated(name for word in arguments if (name := word.partition("=")[0]) in single):
+        warn(f"{twice} is given twice, and only its last value counts. For both, run the command for each.")
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -114,7 +112,7 @@ def run(arguments: Sequence[str]) -> int:
         warnings.simplefilter("always", VlmcapWarning)
         warnings.showwarning = say_once
         try:
-            _refuse_repeats(arguments)
+            _warn_of_repeats(arguments)
             return int(app(list(arguments), prog_name="vlmcap", standalone_mode=False) or 0)
         except VlmcapError as error:
             note(f"error: {error}")

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from ..errors import VlmcapError, printable, quoted, repeated
+from ..errors import VlmcapError, printable, quoted, repeated, warn
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,8 +56,8 @@ def _split(values: list[str]) -> list[str] | None:
 def _pairs(values: list[str]) -> dict[str, str]:
     if bare := [value for value in values if "=" not in value]:
         raise VlmcapError(f"Write NAME=VALUE, not {quoted(bare[0])}.")
-    if twice := repeated(value.partition("=")[0].strip() for value in dict.fromkeys(values)):
-        raise VlmcapError(f"{quoted(twice[0])} is given two values. Keep one.")
+    for twice in repeated(value.partition("=")[0].strip() for value in dict.fromkeys(values)):
+        warn(f"{quoted(twice)} is given twice, and only its last value counts.")
     return {name.strip(): text.strip() for name, _, text in (value.partition("=") for value in values)}
 
 
