@@ -101,10 +101,10 @@ def __getattr__(name: str) -> Any:
 # %% ../nbs/lib/api.ipynb #64c23cce
 _MOVED = {
     "arena.collect": "inference.caption .voting .auto",
-    "arena.ranking": ".trajectory .result",
+    "arena.ranking": ".trajectory .result .findings",
     "arena.report": ".plots .findings .tables",
     "arena.simulation": ".schedule",
-    "arena.votes": ".controls",
+    "arena.votes": ".controls .findings",
     "cli.app": ".pipeline",
     "cli.arena": ".caption .vote .rank",
     "cli.options": ".output .models",

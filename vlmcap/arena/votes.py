@@ -320,32 +320,28 @@ def _warn_unused(votes: Votes, clusters: list[str], roles: Mapping[str, str]) ->
     """Name the columns that could have been meant for one of these `roles`, given by what they look like."""
     table = votes.table
     known = {header_key(name) for name in (*_KNOWN, *table.roles.values(), *clusters)}
-    rest = [column for column in table.frame.columns if header_key(column) not in known]
-    if not (
-        rest := [
-            column for column in rest if not _numbers_rows(np.asarray(table.frame[column].values[:2000]))
-        ]
-    ):
-        return
-    head, pairs = table.frame.head(2000), np.column_stack([votes.first[:2000], votes.second[:2000]])
-    tallied = len(np.unique(pairs @ [1, len(votes.models)] + votes.score[:2000] / 4)) == len(head)
-    grouping = filter(None, {*clusters, table.roles.get("cluster")})
-    groups = [pd.factorize(head[column].astype(str))[0] for column in grouping]
+    pairs = np.column_stack([votes.first[:2000], votes.second[:2000]])
+    tallied = len(np.unique(pairs @ [1, len(votes.models)] + votes.score[:2000] / 4)) == len(pairs)
+    grouping = {*clusters, table.roles.get("cluster")} - {None}
     suspects = []
-    for column in rest:
+    for column in table.frame.columns.tolist():
+        if header_key(column) in known or _numbers_rows(
+            cells := np.asarray(table.frame[column].values[:2000])
+        ):
+            continue
         with suppress(TypeError, ValueError, NotImplementedError):  # lists and objects are none of the three
-            values, distinct = pd.factorize(head[column], use_na_sentinel=False)
+            values, distinct = pd.factorize(cells, use_na_sentinel=False)
             if "flag" in roles and len(distinct) == 2 and set(_TIES) & set(map(header_key, distinct)):
                 warn(
                     f"{table.name}: {quoted(column)} holds ties, but went unused. Pass --column tie={column}."
                 )
-            if (tallied or len(distinct) < len(head)) and not _harmless(values, pairs, groups):
-                suspects.append(column)
-    table = replace(table, frame=table.frame[suspects])
+            if tallied or len(distinct) < len(pairs):
+                groups = [pd.factorize(table.frame[name].head(2000).astype(str))[0] for name in grouping]
+                suspects += [] if _harmless(values, pairs, groups) else [column]
     for kind, role in roles.items() if suspects else []:
         # In a table of tallies, even numbers that never repeat may be counts, as they are taken to be in a short one.
-        shown = replace(table, frame=table.frame.head(20)) if tallied and kind == "count" else table
-        shown.warn_unused(kind, role)
+        rows = 20 if tallied and kind == "count" else None
+        replace(table, frame=table.frame[suspects].iloc[:rows]).warn_unused(kind, role)
 
 # %% ../../nbs/lib/arena/votes.ipynb #2dd44524
 def _opened(source: TableLike, columns: Mapping[str, str]) -> tuple[Table, list[list[str]] | None]:

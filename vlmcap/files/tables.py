@@ -58,9 +58,12 @@ Grid = list[tuple[int, list[str]]]
 _SAMPLE = 200  # rows that decide the delimiter and the header
 
 # %% ../../nbs/lib/files/tables.ipynb #2342ec2d
+_SPACING = re.compile(r"[\s_\-\u200b]+")
+
+
 def header_key(name: object) -> str:
     """A column's name without its letter case and spacing: `Model A` and `model_a` are one."""
-    return re.sub(r"[\s_\-\u200b]+", "_", str(name).casefold()).strip("_")
+    return _SPACING.sub("_", str(name).casefold()).strip("_")
 
 
 def _matches(cells: list[str], expect: Collection[str]) -> int:

@@ -24,7 +24,7 @@ import numpy as np
 from PIL import Image
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator
 
-from ..errors import VlmcapError, check_choice, listing, quoted, repeated, validated
+from ..errors import VlmcapError, check_choice, listing, quoted, repeated, validated, warn
 from ..files.records import RECORD_FORMAT, Record
 from ..files.text import value_hash
 
@@ -117,7 +117,9 @@ def parse_spec(text: str) -> tuple[str, dict[str, str | None]]:
     head, *rest = (part.strip() for part in text.split(","))
     parts = [part.partition("=") for part in rest]
     if twice := repeated(key.strip() for key, _, _ in parts):
-        raise VlmcapError(f"The option {listing(twice)} is given twice after {quoted(head)}. Keep one.")
+        warn(
+            f"The option {listing(twice)} is given twice after {quoted(head)}, and only its last value counts."
+        )
     return head, {
         key.strip().replace("-", "_"): value.strip() if equals else None for key, equals, value in parts
     }
