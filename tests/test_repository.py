@@ -9,6 +9,7 @@ import sys
 from graphlib import TopologicalSorter
 from pathlib import Path
 
+DIRECTIVES = ["export", "extras", "models", "spacy", "datasets"]
 LAYERS = [
     {"errors", "settings", "files", "datasets", "runtime"},
     {"stats", "metrics", "inference", "replies", "detection", "scenes", "labeling", "figures"},
@@ -57,7 +58,7 @@ def test_each_notebook_exports_its_own_module_with_known_directives(root):
             directives = [
                 (found.start(), found[1]) for found in re.finditer(r"^# ?\| *(.*)", source, re.MULTILINE)
             ]
-            assert directives in ([], [(0, "export")], [(0, "models")]), path
+            assert directives in ([], *([(0, name)] for name in DIRECTIVES)), path
 
 
 def test_imports_point_down(root):
