@@ -10,7 +10,6 @@ from scipy.stats import kendalltau
 
 import vlmcap
 from vlmcap.metrics.tokenizer import tokenize
-from vlmcap.scaling.ratings import flickr8k_expert
 
 pytestmark = [quietly, pytest.mark.usefixtures("shared_cache")]
 NAMES = {f"Bleu_{n}": f"bleu{n}" for n in range(1, 5)} | {
@@ -82,6 +81,20 @@ def test_tokens(datasets, expected):
     )
     cases = load(expected / "tokenizer-edge-cases.json")["cases"]
     assert [case for case in cases if tokenize(case["text"]) != case["tok"]] == []
+
+
+def flickr8k_expert(folder, metrics):
+    """A row for each rating of a caption that is not one of its image's references."""
+    lines = (folder / "Flickr8k.token.txt").read_text("utf-8").splitlines()
+    texts = dict(line.split("\t") for line in lines)
+    candidates, references, ratings = {}, {}, []
+    for line in (folder / "ExpertAnnotations.txt").read_text().splitlines():
+        image, caption, *given = line.split()
+        written = [texts[f"{image}#{k}"] for k in range(5)]
+        for rating in [] if texts[caption] in written else given:
+            candidates[len(ratings)], references[len(ratings)] = texts[caption], written
+            ratings.append(float(rating))
+    return vlmcap.score_captions(candidates, references, metrics=metrics).per_image.assign(rating=ratings)
 
 
 def test_agreement_with_experts(datasets):
