@@ -12,9 +12,9 @@ from pathlib import Path
 DIRECTIVES = ["export", "extras", "models", "spacy", "datasets"]
 LAYERS = [
     {"errors", "settings", "files", "datasets", "runtime"},
-    {"stats", "metrics", "inference", "replies", "detection", "scenes", "labeling", "figures"},
+    {"stats", "metrics", "inference", "replies", "detection", "scenes", "labeling", "figures", "result"},
     {"arena", "scaling", "comparebench", "judges", "coco", "comparison"},
-    {"pipeline"},
+    {"scoring", "study", "pipeline"},
     {"cli"},
 ]
 LAYER = {package: number for number, packages in enumerate(LAYERS) for package in packages}
@@ -53,7 +53,10 @@ def test_each_notebook_exports_its_own_module_with_known_directives(root):
             if cell["cell_type"] == "code"
         ]
         name = ".".join(path.relative_to(root / "nbs/lib").with_suffix("").parts)
-        assert code[0] == f"#| default_exp { {'api': '__init__', 'main': '__main__'}.get(name, name) }"
+        assert (
+            code[0]
+            == f"#| default_exp { {'api': '__init__', 'stats.api': 'stats.__init__', 'main': '__main__'}.get(name, name) }"
+        )
         for source in code[1:]:
             directives = [
                 (found.start(), found[1]) for found in re.finditer(r"^# ?\| *(.*)", source, re.MULTILINE)
@@ -69,7 +72,9 @@ def test_imports_point_down(root):
             continue
         for parts in imports(path, source):
             if parts[0] == "vlmcap" and len(parts) > 1 and (other := parts[1]) != own:
-                sideways = LAYER[other] == LAYER[own] and (LAYER[own] == 0 or other in ("stats", "figures"))
+                sideways = LAYER[other] == LAYER[own] and (
+                    LAYER[own] == 0 or other in ("stats", "figures", "result")
+                )
                 assert LAYER[other] < LAYER[own] or sideways, f"{path} imports {other}"
                 checked += 1
             if own == "stats":

@@ -12,7 +12,7 @@ fitTables();
 
 // Cards: all are in the page, and only one pageful is shown and given its pictures.
 const PAGE = 10;
-const pictures = JSON.parse(document.getElementById("pictures").textContent);
+const { urls, places } = JSON.parse(document.getElementById("pictures").textContent);
 
 function browse(browser) {
   const cards = [...browser.querySelectorAll(".card")];
@@ -30,7 +30,11 @@ function browse(browser) {
     for (const card of shown) {
       card.hidden = false;
       card.classList.toggle("current", card === found[current]);
-      for (const image of card.querySelectorAll("img:not([src])")) image.src = pictures[image.dataset.picture];
+      for (const image of card.querySelectorAll("img:not([src])")) {
+        const url = urls[places[image.dataset.picture]];
+        if (url) image.src = url;
+        else image.remove(); // its file could not be read
+      }
       const texts = [...card.querySelectorAll("[data-tag]")];
       const chosen = texts.some((text) => text.dataset.tag === filter.value);
       for (const text of texts) text.hidden = chosen && text.dataset.tag !== filter.value;
