@@ -353,7 +353,7 @@ def test_the_release_by_name_from_a_local_hub(release, tmp_path):
             "NO_PROXY": "127.0.0.1",
         }
         names = ["hf:owner/name", "hf:owner/name@v1", "hf:owner/name,revision=v2"]
-        script = f"from vlmcap.comparebench.sets import read_items\nfor name in {names}: print(len(read_items(name)))"
+        script = f"from vlmcap.comparebench.items import read_items\nfor name in {names}: print(len(read_items(name)))"
         ran = subprocess.run(
             [sys.executable, "-c", script],
             env=os.environ | local | {"HF_HUB_CACHE": local["HF_HOME"]},

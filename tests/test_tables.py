@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 from vlmcap import VlmcapError, VlmcapWarning
 from vlmcap.files import records, text
 from vlmcap.files.captions import match_images
-from vlmcap.files.tables import BadNumber, Role, cell_value, parse_numbers, read_results, read_table
+from vlmcap.files.cells import as_numbers, cell_value, looks_like
+from vlmcap.files.read import Role, open_sheet, read, read_results, say, warn_unused
 
 ROWS = [["None", "0001", "0.5"], ["NA", "Hrúz, M.", "1250"]]
 CLEAN = 'model,image,score\nNone,0001,0.5\nNA,"Hrúz, M.",1250\n'
@@ -22,12 +23,14 @@ RECORDS = [dict(zip(["model", "image", "score"], row, strict=True)) for row in R
 
 
 def content(source, expect=()):
-    table = read_table(source, expect=expect)
-    return (
-        table.texts(table.need("model")),
-        table.texts(table.need("image")),
-        table.numbers(table.need("score")).tolist(),
-    )
+    """Its three columns, where the header had only the names in `expect` to go by."""
+    sheet = open_sheet(source, dict.fromkeys(expect, Role()))
+    rows = read(sheet, {"model": Role(), "image": Role(), "score": Role(kind="number")})
+    return tuple(rows.to_dict("list").values())
+
+
+def numbers(cells, **options):
+    return as_numbers(pd.Series(cells), **options).tolist()
 
 
 SAVED = {
@@ -104,7 +107,7 @@ def test_a_workbook_with_a_cover_sheet_and_two_with_tables():
         (b"modle,image,score\na,b,1\n", "Did you mean 'modle'"),
         (b'{"model": "a"}\n{"model": \n', "line 3: not valid JSON"),
         (b'[{"model": "a", "model": "b"}]', "appears twice"),
-        (b'[{"model": ["a"], "image": "b", "score": 1}]', "lists or objects"),
+        (b'[{"model": ["a", "c"], "image": "b", "score": 1}]', "lists or objects"),
         (b"[" * 100_000, "nested too deeply"),
         ("é,".encode() + "é".encode("cp1252"), "one known encoding"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "Save the file as UTF-8"),
@@ -123,16 +126,16 @@ def test_a_file_past_the_limit_is_refused(tmp_path):
     with (tmp_path / "huge.csv").open("wb") as file:
         file.truncate(text.MAX_FILE_BYTES + 1)
     with pytest.raises(VlmcapError, match="limit of 1,024 MiB"):
-        read_table("huge.csv")
+        content("huge.csv")
 
 
 def test_numbers():
-    assert parse_numbers(["1.234", "−2e-3"]) == [1.234, -0.002]
-    assert parse_numbers(["1,234", "2.5"]) == [1234, 2.5]
-    assert parse_numbers(["1.234", "3"], whole=True) == [1234, 3]
+    assert numbers(["1.234", "−2e-3"]) == [1.234, -0.002]
+    assert numbers(["1,234", "2.5"]) == [1234, 2.5]
+    assert numbers(["1.234", "3"], whole=True) == [1234, 3]
     for column in (["1.000", "3"], ["0,5", "0.5"], ["1 2"], ["inf"]):
-        with pytest.raises(BadNumber):
-            parse_numbers(column, whole=True)
+        with pytest.raises(VlmcapError):
+            numbers(column, whole=True)
 
 
 PIECES = [b",", b";", b"\t", b"\n", b"\r", b'"', b"[", b"]", b"{", b"}", b":", b" ", b"1", b"1e999", b"null"]
@@ -175,8 +178,8 @@ def test_users_text_stays_text(tmp_path):
 
 def test_other_columns_settle_a_thousands_mark(tmp_path):
     (tmp_path / "runs.csv").write_text("images;cider\n300;0,21\n1.200;0,4\n")
-    assert read_table(tmp_path / "runs.csv").numbers("images").tolist() == [300, 1200]
-    assert read_table({"count": ["1.200E+03"]}).numbers("count", whole=True).tolist() == [1200]
+    assert read(tmp_path / "runs.csv", {"images": Role(kind="number")})["images"].tolist() == [300, 1200]
+    assert numbers(["1.200E+03"], whole=True) == [1200]
 
 
 def test_accents_spaces_case_and_fences(tmp_path):
@@ -184,18 +187,22 @@ def test_accents_spaces_case_and_fences(tmp_path):
         "```csv\nmodel,n\nZo\u00eb 2,1\nZoe\u0308\u00a02,2\nZO\u00cb 2,3\n```\n", "utf-8"
     )
     with pytest.warns(VlmcapWarning, match="letter case"):
-        assert read_table(tmp_path / "t.csv").names("model") == ["Zo\u00eb 2"] * 3
+        assert read(tmp_path / "t.csv", {"model": Role(kind="name")})["model"].tolist() == ["Zo\u00eb 2"] * 3
     assert match_images(["caf\u00e9.jpg"], ["cafe\u0301.jpg"]) == {"caf\u00e9.jpg": "cafe\u0301.jpg"}
     (tmp_path / "t.json").write_text('// exported\n[{"a": 1}]')
     with pytest.raises(VlmcapError, match="line 1: not valid JSON"):
-        read_table(tmp_path / "t.json")
+        content(tmp_path / "t.json")
 
 
 ROLES = {
     "image": Role(["image", "image_id", "file_name"], ["id"], key=True),
-    "text": Role(["caption", "prediction"]),
-    "references": Role(["references"], ["caption"]),
+    "text": Role(["caption", "prediction"], optional=True, empty=True),
+    "references": Role(["references"], ["caption"], kind="value", optional=True),
 }
+
+
+def taken(rows, columns=None):
+    return read(rows, ROLES, columns).attrs["columns"]
 
 
 @pytest.mark.parametrize(
@@ -227,34 +234,33 @@ def test_a_dotted_path_reaches_into_objects_and_cells(tmp_path, suffix):
     options = {"orient": "records", "lines": True} if suffix == "jsonl" else {}
     getattr(frame, f"to_{suffix.removesuffix('l')}")(path, **options)
     columns = {"image": "data.pair.0", "text": "data.pair.-1", "references": "data.refs.raw"}
-    table = read_table(path, roles=ROLES, columns=columns)
-    assert table.frame[list(table.roles.values())].iloc[1].tolist() == ["0001", "b", ["x", "y"]]
+    assert read(path, ROLES, columns).iloc[1].tolist() == ["0001", "b", ["x", "y"]]
     with pytest.raises(VlmcapError, match=r"no column 'data\.pair\.2'"):
-        read_table(path, roles=ROLES, columns={"image": "data.pair.2"})
+        read(path, ROLES, {"image": "data.pair.2"})
 
 
 def test_only_candidates_that_differ_are_an_error():
     rows = {"image_id": [1, 1, 2], "file_name": ["a", "a", "b"], "id": [7, 8, 9], "caption": ["x", "y", "z"]}
-    assert read_table(rows, roles=ROLES).roles == {"image": "image_id", "text": "caption"}
-    assert read_table(rows | {"prediction": rows["caption"]}, roles=ROLES).roles["text"] == "caption"
+    assert taken(rows) == {"image": "image_id", "text": "caption"}
+    assert taken(rows | {"prediction": rows["caption"]})["text"] == "caption"
     with pytest.raises(VlmcapError, match="'image_id' and 'file_name' could be the image"):
-        read_table(rows | {"file_name": ["a", "b", "b"]}, roles=ROLES)
+        taken(rows | {"file_name": ["a", "b", "b"]})
     rows["prediction"] = ["p", "q", "r"]
     with pytest.raises(VlmcapError, match="'caption' and 'prediction' could be the text"):
-        read_table(rows, roles=ROLES)
+        taken(rows)
     for columns in ({"text": "prediction"}, {"references": "caption"}):
-        found = read_table(rows, roles=ROLES, columns=columns).roles
+        found = taken(rows, columns)
         assert (found["text"], found["references"]) == ("prediction", "caption")
-    assert "text" not in read_table(rows, roles=ROLES, columns={"text": "none"}).roles
+    assert "text" not in taken(rows, {"text": "none"})
     with pytest.raises(VlmcapError, match=r"Unknown column role 'txt'\. Did you mean 'text'"):
-        read_table(rows, roles=ROLES, columns={"txt": "caption"})
+        taken(rows, {"txt": "caption"})
 
 
 def test_a_file_is_described_in_one_line_without_its_folder(tmp_path, capsys):
     (tmp_path / "a.csv").write_text("Image,Caption\n1,x\n2,\n3,z\n")
-    table = read_table(tmp_path / "a.csv", roles=ROLES)
-    table.where([True, False, True], "empty").say()
-    read_table(table.frame, roles=ROLES).say()
+    rows = read(tmp_path / "a.csv", ROLES, quiet=True)
+    say(rows[rows["text"] != ""], left_out={"empty": 1})
+    read(rows, ROLES)
     assert capsys.readouterr().err == "Read 2 rows of a.csv: image=Image, text=Caption. Left out: 1 empty.\n"
 
 
@@ -274,14 +280,39 @@ def test_unused_columns_are_known_by_their_content(rows):
             "one": 1,
         }
     )
-    table = read_table(frame, roles=ROLES)
-    assert [table.unused(kind) for kind in ("count", "flag", "cluster", "caption")] == [[c] for c in "abcd"]
+    for kind, column in zip(("count", "flag", "cluster", "caption"), "abcd", strict=True):
+        assert [name for name in frame.columns[1:] if looks_like(frame[name], kind)] == [column]
     with pytest.warns(VlmcapWarning, match="'b' could be a flag, but went unused.*--column tie=b"):
-        table.warn_unused("flag", "tie")
+        warn_unused(open_sheet(frame, ROLES), ["image"], "flag", "tie")
 
 
 @pytest.mark.parametrize("tail", ["", " "])
 def test_a_stray_nul_is_not_taken_for_utf_16(tmp_path, tail):
     (tmp_path / "a.csv").write_text(f"image,tag\na.jpg,war\0\nb.jpg,fair{tail}\n")
     with pytest.raises(VlmcapError, match="not text in one known encoding"):
-        read_table(tmp_path / "a.csv")
+        content(tmp_path / "a.csv")
+
+
+def test_several_sources_stack_and_a_name_need_only_be_in_one(tmp_path):
+    (tmp_path / "a.csv").write_text("pic,caption\n1,x\n")
+    (tmp_path / "b.csv").write_text("image,caption\n\n2,y\n")
+    rows = read(["a.csv", "b.csv"], ROLES, {"image": "pic"})
+    assert rows["image"].to_dict() == {"2 of a.csv": "1", "3 of b.csv": "2"}
+    assert read("b.csv", ROLES, {"image": "pic"}, elsewhere=True)["image"].tolist() == ["2"]
+    with pytest.raises(VlmcapError, match="no column 'pic'"):
+        read("b.csv", ROLES, {"image": "pic"})
+    with pytest.raises(VlmcapError, match="no column 'picture'"):
+        read("a.csv", ROLES, {"image": "picture"}, elsewhere=True)
+
+
+def test_defaults_shared_roles_and_other_columns():
+    roles = {"model": Role(kind="category"), "by": Role(["Model"], shared=True), "note": Role(default="")}
+    rows = read({"model": ["a", "b"], "SPICE": ["0,5", "1"]}, roles, others=Role(kind="number"))
+    assert rows.to_dict("list") == {
+        "model": ["a", "b"],
+        "by": ["a", "b"],
+        "note": ["", ""],
+        "SPICE": [0.5, 1],
+    }
+    with pytest.raises(VlmcapError, match="newer vlmcap"):
+        read({"model": ["a"], "format_version": [2]}, roles, version=1)

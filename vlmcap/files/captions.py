@@ -23,8 +23,8 @@ import numpy as np
 import pandas as pd
 
 from ..errors import VlmcapError, check_choice, counted, listing, printable, quoted, repeated, warn
+from .grids import NoHeader
 from vlmcap.files.tables import (
-    NoHeader,
     Role,
     Table,
     TableLike,
@@ -399,8 +399,8 @@ def _opened(source: CaptionsLike, where: str, lists: bool, columns: Mapping[str,
     try:
         return _caption_table(path, where, columns)
     except NoHeader as error:
-        rows = [[*cells, ""] for _, cells in error.grid]
-        if len(error.grid[0][1]) < 2 or any("".join(cells[2:]).strip() for cells in rows):
+        rows = [[*cells, ""] for cells in error.rows]
+        if len(error.rows[0]) < 2 or any("".join(cells[2:]).strip() for cells in rows):
             raise
         image, caption = sorted((0, 1), key=lambda k: sum(" " in cells[k].strip() for cells in rows))
         pairs = ((cells[image], cells[caption]) for cells in rows)

@@ -5,11 +5,9 @@
 # %% auto #0
 __all__ = ['MAX_FILE_BYTES', 'PathLike', 'MAX_YAML_DEPTH', 'MAX_YAML_VALUES', 'as_path', 'is_path', 'beside', 'read_bytes',
            'packing', 'unpacked', 'decode', 'read_text', 'is_json', 'parse_json', 'read_json', 'read_yaml', 'BadNumber',
-           'decimal_mark', 'parse_numbers', 'written_value', 'replacing', 'write_file', 'value_hash', 'file_hash',
-           'singular', 'plural']
+           'decimal_mark', 'parse_numbers', 'replacing', 'write_file', 'value_hash', 'file_hash', 'singular', 'plural']
 
 # %% ../../nbs/lib/files/text.ipynb #7ccab3c4
-import ast
 import gzip
 import hashlib
 import io
@@ -19,7 +17,6 @@ import os
 import re
 import secrets
 import unicodedata
-import warnings
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -67,7 +64,13 @@ def read_bytes(path: Path) -> bytes:
         raise VlmcapError(f"Could not read {path}: {error.strerror}.") from error
 
 # %% ../../nbs/lib/files/text.ipynb #0bfe7d63
-_SIGNATURES = {b"\x1f\x8b": "gzip", b"PAR1": "parquet", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xls"}
+_SIGNATURES = {
+    b"SQLite format 3\0": "store",
+    b"\x1f\x8b": "gzip",
+    b"PAR1": "parquet",
+    b"PK\x03\x04": "xlsx",
+    b"\xd0\xcf\x11\xe0": "xls",
+}
 
 
 def packing(data: bytes) -> str | None:
@@ -263,30 +266,6 @@ def parse_numbers(texts: Sequence[str], *, whole: bool = False, usual: str | Non
                 either = " or ".join(f"{value:g}" for value in sorted(reading.values()))
                 raise BadNumber(position, f"could be {either}. Write it without a thousands mark")
     return [reading[max(marks)] for reading in readings]
-
-# %% ../../nbs/lib/files/text.ipynb #b5cf3bdd
-_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d[\d.e+-]*+""")
-_FLAT_LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM.pattern})[\s,]*+)++\]")
-_NUMPY_SCALAR = re.compile(rf"np\.\w+\(({_ITEM.pattern})\)")
-
-
-def written_value(cell: str) -> Any:
-    """The list or object that is written in `cell`, or else `cell` itself."""
-    text = cell.strip().replace("\u00a0", " ")
-    if text[:1] + text[-1:] not in ("[]", "{}", "()"):
-        return cell
-    with suppress(ValueError, RecursionError):
-        return json.loads(text, strict=False)
-    text = _NUMPY_SCALAR.sub(r"\1", text)
-    if _FLAT_LIST.fullmatch(text):
-        text = f"[{','.join(_ITEM.findall(text))}]"
-    with (
-        suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError),
-        warnings.catch_warnings(action="ignore"),  # about backslashes
-    ):
-        if isinstance(value := ast.literal_eval(text), list | tuple | dict):
-            return value
-    return cell
 
 # %% ../../nbs/lib/files/text.ipynb #bcbac2d2
 @contextmanager
