@@ -16,14 +16,19 @@ from matplotlib import font_manager
 from matplotlib.text import Text
 
 import vlmcap
-from vlmcap.arena.breakdown import ranks_over_time
-from vlmcap.arena.report import plot_cost, plot_ranking, plot_trajectory, plot_win_probability
+from vlmcap.arena.report import (
+    plot_cost,
+    plot_ranking,
+    plot_trajectory,
+    plot_win_probability,
+    ranks_over_time,
+)
 from vlmcap.arena.simulation import simulate_votes
 from vlmcap.comparebench.report import plot_beside_published, plot_tasks, read_published, with_intervals
 from vlmcap.datasets import locate
 from vlmcap.figures import charts
 from vlmcap.figures.charts import figure_of, interval_chart, look, short_labels
-from vlmcap.figures.reports import save_figure
+from vlmcap.figures.outputs import save_figure
 from vlmcap.judges.report import plot_gaps
 
 MODELS = [

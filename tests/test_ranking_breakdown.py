@@ -300,12 +300,12 @@ def test_columns_and_judges_are_named_once_for_all_sources(cli):
     votes[:200].to_csv("one.csv", index=False)
     other = votes[200:].assign(judge=votes["judge"].str.upper())
     other.rename(columns={"model_a": "L", "model_b": "R", "judge": "rater"}).to_csv("two.csv", index=False)
-    both = ["rank", "one.csv", "two.csv", "--left", "L", "--right", "R", "--format", "json"]
+    both = ["rank", "one.csv", "two.csv", "--column", "left=L", "--column", "right=R", "--format", "json"]
     assert [row["votes"] for row in cli(*both, "--show", "judges").records] == [180, 180]
     strengths = [row["strength"] for row in cli(*both, "--judge", "ann").records]
     assert strengths == pytest.approx(vlmcap.rank(votes[::2]).table["strength"].tolist())
     assert cli(*both, "--judge", "Cy").refused("Cy")
-    assert cli(*both, "--winner", "W").refused("'W'")
+    assert cli(*both, "--column", "winner=W").refused("'W'")
 
 
 def test_a_copy_or_another_question_among_plain_tables_is_noticed():

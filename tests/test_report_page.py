@@ -9,16 +9,22 @@ from conftest import quietly
 
 import vlmcap
 from vlmcap.arena.simulation import simulate_votes
-from vlmcap.errors import VlmcapError
-from vlmcap.figures import page as frame
-from vlmcap.figures.page import Card, Report, Text, readable
-from vlmcap.figures.reports import report_folder
+from vlmcap.errors import VlmcapError, VlmcapWarning
+from vlmcap.figures import frame
+from vlmcap.figures.page import Card, Text, readable
 
 SIZES = [{"width": 1280, "height": 800}, {"width": 390, "height": 720}]
 AWKWARD = '</script><img src=x onerror="window.ran=1"> a&b=c+d #50%.jpg'
 SPILLED = """[...document.querySelectorAll("body *")].filter((part) => part.checkVisibility()
     && (part.getBoundingClientRect().right > innerWidth || part.matches("td") && part.scrollWidth > part.clientWidth + 1))
     .map((part) => part.outerHTML.slice(0, 80))"""
+
+
+def report(out, body, title="Test", **context):
+    blocks = {"title": title, "summary": "<p>{{ answer }}</p>", "body": body}
+    source = "".join(f"{{% block {name} %}}{text}{{% endblock %}}" for name, text in blocks.items())
+    template = frame.templates().from_string("{% extends frame %}" + source)
+    return frame.write_report(template, Path(out), source="simulated", answer=AWKWARD, **context)
 
 
 def fits(page, path):
@@ -61,13 +67,9 @@ def test_cards_are_searched_filtered_and_linked_to(page, pictures):
         for k, name in enumerate(names)
     ]
     wide = pd.DataFrame({"image": names, "model": "x" * 150} | {f"n_{k}": 1234.5 for k in range(12)})
-    with report_folder("out", "Test") as results:
-        results.section("Table")
-        results.table(wide, "wide", AWKWARD, source="simulated", links={"image": "all"})
-        results.table(wide, "folded", "Folded.", source="simulated", fold=True)
-        results.section("Cards")
-        results.cards("all", cards)
-        results.answer(AWKWARD)
+    body = """{{ section("Table") }} {{ table(wide, "wide", answer, links={"image": "all"}, fold=false) }}
+        {{ table(wide, "folded", "Folded.") }} {{ section("Cards") }} {{ gallery(cards, "all") }}"""
+    report("out", body, wide=wide, cards=cards)
     assert Path("out/index.html").read_text().count("data:image/jpeg") == 1
     assert fits(page, "out/index.html").split("\n\n")[1] == AWKWARD
     assert page.inner_text("mark") == "0"
@@ -95,9 +97,8 @@ def test_cards_are_searched_filtered_and_linked_to(page, pictures):
 def test_a_page_says_what_its_limits_left_out(monkeypatch, pictures):
     monkeypatch.setattr(frame, "MAX_CARDS", 4)
     monkeypatch.setattr(frame, "MAX_PICTURES", 3)
-    report = Report("Test")
-    report.cards("all", [Card(path.name, [], [path]) for path in sorted(pictures(6).iterdir())])
-    page = report.html()
+    cards = [Card(path.name, [], [path]) for path in sorted(pictures(6).iterdir())]
+    page = report("out", "{{ gallery(cards, 'all') }}", cards=cards).read_text()
     assert (page.count("<article"), page.count("data-picture=")) == (4, 3)
     assert "first 4 of 6" in page
     assert "at most 3 pictures" in page
@@ -123,25 +124,29 @@ def test_numbers_are_readable(columns, cells):
     assert readable(pd.DataFrame(columns))[0][1] == cells
 
 
-@quietly
-def test_a_ranking_shares_a_folder_and_overwrites_nothing_of_others():
-    def write(folder, title, **options):
-        with report_folder(folder, title, **options) as results:
-            results.table(pd.DataFrame({"x": [1]}), "judges", "One row.", source="simulated")
-        return results.folder.as_posix()
+def test_reports_share_a_folder_and_overwrite_nothing_of_others():
+    def write(folder, title):
+        page = report(folder, "{{ table(rows, 'judges', 'One row.') }}", title, rows=pd.DataFrame({"x": [1]}))
+        return page.parent.as_posix()
 
     for _ in range(2):
-        assert [write("one", "Arena", guest=True), write("one", "An audit")] == ["one", "one/an-audit"]
-        assert [write("two", "An audit"), write("two", "Arena", guest=True)] == ["two", "two/arena"]
+        assert write("one", "Arena") == "one"
+        with pytest.warns(VlmcapWarning, match="another kind of report"):
+            assert write("one", "An audit?") == "one/an-audit"
+    Path("one/report.contents.json").rename("one/guest.contents.json")  # as rankings were once listed
+    assert write("one", "Arena") == "one"
+    assert [path.name for path in Path("one").glob("*.json")] == ["report.contents.json"]
     for name in ("README.md", "judges.csv"):
         Path(name).write_text("mine")
-    Path("index.html").write_text(Report("Arena").html())  # as released, with no list of files
-    write(".", "Arena", guest=True)
+    with pytest.warns(VlmcapWarning, match="keeps what"):
+        write(".", "Arena")
     assert Path("README.md").read_text() == Path("judges.csv").read_text() == "mine"
     assert "One row." in Path("index.html").read_text()
     Path("index.html").write_text("mine")
     with pytest.raises(VlmcapError, match="would overwrite"):
-        write(".", "Arena", guest=True)
+        write(".", "Arena")
+    with pytest.raises(VlmcapError, match="not one of vlmcap's reports"):
+        write("index.html", "Arena")
 
 
 def archive(names, images):
@@ -225,7 +230,7 @@ def test_the_audits_and_scalings_reports(page, root):
     assert "The plan does not name the subsets 'truth = FAIL', 'truth = PASS'" in text
     assert "Found 2 × zebra." in text
     scaling = vlmcap.fit_scaling(root / "data/scaling/runs.csv")
-    fits(page, scaling.report("scaling", targets=[0.3]).with_name("index.html"))
+    fits(page, scaling.report("scaling", targets=[0.3]))
     assert f"about {scaling.data_for(0.3)['images'].item():,.0f} images" in page.inner_text("#summary")
 
 
@@ -235,4 +240,4 @@ def test_more_data_is_advised_only_while_the_curve_rises(scores, helps):
     runs = pd.DataFrame(
         {"images": [100, 200, 400, 800] * 2, "cider": scores + [score + 0.01 for score in scores]}
     )
-    assert ("More data should help" in vlmcap.fit_scaling(runs).summary()[0]) == helps
+    assert ("More data should help" in vlmcap.fit_scaling(runs).summary()) == helps

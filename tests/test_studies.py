@@ -18,7 +18,6 @@ import pytest
 import yaml
 from scipy.stats import binomtest, f
 from statsmodels.stats.multitest import multipletests
-from statsmodels.stats.proportion import proportions_ztest
 
 import vlmcap
 from vlmcap.arena.simulation import simulate_votes
@@ -86,31 +85,19 @@ def test_one_standard_judges_every_claim(rebuilt):
         assert verdicts[claim] == "does not hold"
 
 
-def test_the_benchmarks_pairs_are_tested_as_statsmodels_does():
-    from vlmcap.comparebench.published import corrected
-
-    right, n = np.array([85, 150, 61, 99]), np.array([100, 200, 100, 100])
-    a, b = np.triu_indices(4, 1)
-    p_values = [proportions_ztest(right[[i, j]], n[[i, j]])[1] for i, j in zip(a, b, strict=True)]
-    ours = corrected(pd.Series(100 * right / n), pd.Series(n)).to_numpy()
-    assert ours[a, b] == pytest.approx(multipletests(p_values, method="holm")[1])
-
-
 @pytest.mark.parametrize(
     ("spread", "verdict"), [(2, "does not hold"), (9, "holds"), (1 / 9, "does not hold")]
 )
 def test_a_difference_in_spread_takes_a_test(spread, verdict):
-    from vlmcap.scaling.report import paper_findings
-
     noise = np.array([-1, 0, 1, 0]) / 1000
     runs = {
         "images": np.repeat([1, 2, 4], 4),
         "cider": np.r_[0.2 + spread * noise, 0.3 + noise, 0.35 + noise],
     }
-    scaling = vlmcap.fit_scaling(pd.DataFrame(runs))
-    claim = paper_findings(scaling.runs, scaling.table, None, {"cider": "CIDEr-D"})[2]
-    assert claim.verdict == verdict
-    assert f"p = {2 * f.sf(max(spread, 1 / spread) ** 2, 3, 3):.2g}" in claim.finding
+    page = vlmcap.fit_scaling(pd.DataFrame(runs)).report("out")
+    claim = json.loads(page.with_name("report.contents.json").read_bytes())["claims"][2]
+    assert claim["verdict"] == verdict
+    assert f"p = {2 * f.sf(max(spread, 1 / spread) ** 2, 3, 3):.2g}" in claim["finding"]
 
 
 def shown(path):

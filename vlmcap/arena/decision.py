@@ -9,6 +9,7 @@ __all__ = ['check_gap', 'Decision', 'decide']
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from html import escape
 from numbers import Real
 
 import numpy as np
@@ -16,7 +17,6 @@ import pandas as pd
 
 from ..errors import VlmcapError, counted, listing, quoted
 from ..files.captions import IMAGE_COLUMNS
-from ..files.records import Shown
 from ..stats.bradley_terry import Contests
 from ..stats.estimates import Floats, Ints
 from ..stats.sequential import Leads, leads, reach
@@ -36,15 +36,17 @@ _GROWTH = np.geomspace(1.02, 1e4, 200)[:, None]
 
 def _growth_needed(found: Leads, pools: Floats, gap: float, level: float) -> float:
     """The multiple of the votes that would end the study, if each kind of cluster can grow to its pool."""
-    noise, votes = found.variance[0], found.units[0]
-    now, variance, units = noise, noise / _GROWTH, votes * _GROWTH
+    noise = found.variance[0]
+    votes = found.units[0]
+    now = noise
+    variance = noise / _GROWTH
+    units = votes * _GROWTH
     for clustered, seen, pool in zip(found.variance[1:], found.units[1:], pools, strict=True):
-        luck, grown = (
-            np.minimum((clustered - noise) / np.maximum(1 - seen / votes, 0.5), clustered),
-            np.minimum(seen * _GROWTH, pool),
-        )
+        luck = np.minimum((clustered - noise) / np.maximum(1 - seen / votes, 0.5), clustered)
+        grown = np.minimum(seen * _GROWTH, pool)
         variance = variance + (clustered - noise - luck) / _GROWTH + luck * seen / grown
-        now, units = now + clustered - noise, np.minimum(units, grown)
+        now = now + clustered - noise
+        units = np.minimum(units, grown)
     lead = np.minimum(np.sqrt(found.lead**2 + now), 0.5)
     settled = (
         reach(lead, np.maximum(variance, noise / _GROWTH), units, level) < np.maximum(lead, gap - found.lead)
@@ -56,7 +58,7 @@ _FEW_VOTES = 10
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Decision(Shown):
+class Decision:
     """Whether the voting can stop. `str()` says it in words.
 
     `leader` is `None` before any vote. `rivals` are the other models that may yet be the best, and the leader is
@@ -117,7 +119,8 @@ class Decision(Shown):
     @property
     def standings(self) -> pd.DataFrame:
         """For each other model: the leader's chance of beating it, with bounds that hold at every look."""
-        chance, half = 0.5 + self._leads.lead, self._leads.reach(self.level)
+        chance = 0.5 + self._leads.lead
+        half = self._leads.reach(self.level)
         index = pd.Index([self._models[k] for k in self._leads.others], name="model")
         columns = {
             "leader_wins": chance,
@@ -126,11 +129,11 @@ class Decision(Shown):
         }
         return pd.DataFrame(columns | {"in_the_running": index.isin(self.rivals)}, index)
 
-    def _shown(self) -> tuple[pd.DataFrame, str]:
-        return self.table, str(self)
-
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return _in_words(self)
+
+    def _repr_html_(self) -> str:
+        return f"{self.table.to_html(index=False)}<p>{escape(str(self))}</p>"
 
 # %% ../../nbs/lib/arena/decision.ipynb #54da2870
 def _outlook(decision: Decision) -> str:
@@ -142,29 +145,29 @@ def _outlook(decision: Decision) -> str:
     elif short is None:
         text = f"Roughly {more:,} more votes may settle it."
     else:
-        pool, images = decision._pools[short], "image" in short.lower() or short.lower() in IMAGE_COLUMNS
-        text = (
-            f"Probably only more {'images' if images else f'values of {quoted(short)}'} than "
-            f"{f'these {pool:,}' if pool > 1 else 'this one'} can help: roughly {more:,} more votes on new ones"
-            f"{', or fewer if they are spread more thinly' * (decision.votes > 2 * pool)}."
+        pool = decision._pools[short]
+        units = (
+            "images"
+            if "image" in short.lower() or short.lower() in IMAGE_COLUMNS
+            else f"values of {quoted(short)}"
         )
-    closest = decision._leads.lead**2 < decision._leads.variance[0]
-    return text + " Equal models never give a clear leader: --gap ends such a study." * bool(
-        closest.any() and not decision.gap
-    )
+        these = f"these {pool:,}" if pool > 1 else "this one"
+        text = f"Probably only more {units} than {these} can help: roughly {more:,} more votes on new ones"
+        text += ", or fewer if they are spread more thinly." if decision.votes > 2 * pool else "."
+    if not decision.gap and (decision._leads.lead**2 < decision._leads.variance[0]).any():
+        text += " Equal models never give a clear leader: --gap ends such a study."
+    return text
 
 
 def _in_words(decision: Decision) -> str:
     if decision.leader is None:
         return "Keep voting: there are no votes yet."
-    after, rivals = (
-        f"after {counted(decision.votes, 'vote')}, {quoted(decision.leader)}",
-        listing(decision.rivals),
-    )
+    after = f"after {counted(decision.votes, 'vote')}, {quoted(decision.leader)}"
+    rivals = listing(decision.rivals)
     leads = "leads" if decision._leads.lead.min() > 1e-6 else "shares the lead"
     if not decision.stop:
         return f"Keep voting: {after} {leads} but is not clear. Still in the running: {rivals}. {_outlook(decision)}"
-    stop = "Stop: " + "if the votes are independent, then " * (not decision._pools) + after
+    stop = f"Stop: {after}" if decision._pools else f"Stop: if the votes are independent, then {after}"
     if decision.clear or not decision.gap:
         return f"{stop} is clearly the best."
     return (
@@ -190,7 +193,8 @@ def decide(
     check_gap(gap)
     clusters = clusters or {}
     found = leads(rows, [*clusters.values()])
-    half, votes = found.reach(level), round(rows.totals.sum())
+    half = found.reach(level)
+    votes = round(rows.totals.sum())
     running = found.lead <= half
     pools = {name: int(np.count_nonzero(np.bincount(codes))) for name, codes in clusters.items()}
     for name in [*pools][:1]:

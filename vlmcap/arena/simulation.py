@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['METHODS', 'SCHEDULES', 'MAX_CONTESTS', 'play', 'random_contests', 'simulate_votes', 'population_strengths',
-           'coverage', 'one_round', 'Schedule', 'schedule_errors', 'looks', 'stopping_studies']
+           'coverage', 'one_round', 'Schedule', 'schedule_errors', 'looks', 'stopping_studies', 'replay']
 
 # %% ../../nbs/lib/arena/simulation.ipynb #29ca3858
 import math
@@ -16,7 +16,9 @@ import pandas as pd
 from scipy.special import expit, softmax
 
 from .decision import Decision, decide
+from .votes import read_clusters, read_votes
 from ..errors import VlmcapError, check_choice
+from ..files.tables import TableLike
 from ..stats.bradley_terry import Cells, Contests, clustered, count_contests, fit, independent
 from ..stats.estimates import Bools, Floats, Ints, proportion
 from ..stats.intervals import bootstrap, jackknife, uncertainty
@@ -283,3 +285,18 @@ def stopping_studies(
             }
         )
     return pd.DataFrame(found)
+
+# %% ../../nbs/lib/arena/simulation.ipynb #c5baf386
+def replay(source: TableLike) -> list[Decision]:
+    """The decision after each row of a table of votes."""
+    votes = read_votes(source)
+    clusters = read_clusters(votes, "auto")
+    images = max((len(labels.names) for labels in clusters.values()), default=None)
+    decisions = []
+    for n in range(1, len(votes.score) + 1):
+        rows = count_contests(
+            len(votes.models), votes.first[:n], votes.second[:n], votes.score[:n], votes.count[:n]
+        )
+        codes = {name: labels.codes[:n] for name, labels in clusters.items()}
+        decisions.append(decide(votes.models, rows, codes, images=images))
+    return decisions

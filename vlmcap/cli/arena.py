@@ -138,9 +138,6 @@ def _check_part(result: "vlmcap.Ranking", part: str) -> None:
         raise VlmcapError("--show factors needs contestants from --prompts, with models that share prompts.")
 
 # %% ../../nbs/lib/cli/arena.ipynb #0639104f
-_ROLES = ("left", "right", "winner", "loser", "count")
-
-
 @takes(
     votes=argument(
         "VOTES...", "Stores or tables of votes: winner, loser; or model_a, model_b, winner.", list[Path]
@@ -170,7 +167,6 @@ _ROLES = ("left", "right", "winner", "loser", "count")
         "ROLE=NAME",
         "--column",
     ),
-    **{role: column(f"The same as --column {role}=COL.") for role in _ROLES},
     labels=pairs(
         "What a winner's label means, as in 1=left. Repeat for more.", "LABEL=left|right|tie|none", "--label"
     ),
@@ -191,11 +187,7 @@ def rank(
     project = 1000 if project is None else project
     if part == "effects" and not given.get("control"):
         raise VlmcapError("--show effects needs --control length or --control side.")
-    columns = given.pop("columns", {})
-    for role in _ROLES:
-        if (name := given.pop(role, None)) and columns.setdefault(role, name) != name:
-            raise VlmcapError(f"--{role} and --column {role}= name different columns. Keep one.")
-    result = vlmcap.rank(**given, interval=None if interval == "none" else interval, columns=columns)
+    result = vlmcap.rank(**given, interval=None if interval == "none" else interval)
     _check_part(result, part)
     written = report and result.report(report, images=images, project=project)
     found = getattr(result, "table" if part == "ranking" else part.replace("-", "_"))

@@ -117,6 +117,14 @@ class Outputs:
         self.contents["claims"] = list(by_claim.values())
         return pd.DataFrame(rows)
 
+    def claim(self, claim: str, finding: str, holds: Any, source: str) -> None:
+        """Record one claim."""
+        self.claims([Claim(claim, finding, holds, source)])
+
+    def verdicts(self) -> pd.DataFrame:
+        """All the claims so far."""
+        return pd.DataFrame(self.contents["claims"])
+
     def finish(self) -> None:
         """Write the list of contents."""
         text = json.dumps(self.contents, indent=1, ensure_ascii=False) + "\n"

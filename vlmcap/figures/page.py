@@ -20,9 +20,9 @@ import numpy as np
 import pandas as pd
 
 from ..errors import VlmcapError, warn
+from ..files.cells import cell_text
 from ..files.images import encode_image, load_image
 from ..files.records import flat
-from ..files.tables import cell_text
 from ..settings import bundled
 
 # %% ../../nbs/lib/figures/page.ipynb #f9b17fef

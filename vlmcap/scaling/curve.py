@@ -17,67 +17,43 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from scipy.stats import linregress
 
-from ..errors import VlmcapError, checked, counted, quoted, warn
-from ..files.images import ImagesLike, image_files
-from ..files.records import Shown
-from ..files.tables import Role, Table, TableLike, header_key, read_table
+from ..errors import VlmcapError, checked, counted, warn
+from ..files.cells import as_numbers, header_key, refuse
+from ..files.images import ImagesLike
+from ..files.read import Role, find_roles, open_sheet, read, say
+from ..files.tables import TableLike
 from ..files.text import PathLike
 from ..metrics.correlate import Correlations, correlate, metric_label
 from ..metrics.scores import IMAGE_METRICS, TEXT_METRICS
+from ..result import Result
 from ..stats.curves import Curve, fit_curve, plausible_curves
+from ..stats.estimates import Floats
 
 if TYPE_CHECKING:
-    from vlmcap.figures.reports import Results
+    from matplotlib.axes import Axes
 
-_ROLES = {
-    "size": Role(["images", "size", "train_size", "examples"], ["fraction"], key=True),
-    "metric": Role([]),
-    "seconds_per_epoch": Role(["seconds_per_epoch"]),
-}
 _MEASURES = ("seconds_per_epoch", "val_cider", "cider_shuffled", "cider_constant")
 _KNOWN = [*TEXT_METRICS, "spice", "clip", *IMAGE_METRICS]
 
-# %% ../../nbs/lib/scaling/curve.ipynb #087db09b
+# %% ../../nbs/lib/scaling/curve.ipynb #b6c7fe70
 def _rounded(values: Iterable[float], digits: int) -> list[float]:
     """A fit's last digits mean nothing, and differ from one processor to the next."""
     return [float(f"{value:.{digits}g}") for value in values]
 
 
-def _fit(by_size: "Mapping[float, pd.Series[float]]", sizes: Sequence[float]) -> Curve:
-    return fit_curve(np.array(sizes), np.array([by_size[size].mean() for size in sizes]))
-
-# %% ../../nbs/lib/scaling/curve.ipynb #a3b1fe2b
-def _holdout(by_size: "Mapping[float, pd.Series[float]]") -> pd.DataFrame:
-    *smaller, largest = by_size
-    if len(smaller) < 3:
-        raise VlmcapError("Holding the largest size out takes runs at four sizes or more.")
-    guesses = {
-        "curve": _rounded(_fit(by_size, smaller)([largest]), 4)[0],
-        "repeat the last score": by_size[smaller[-1]].mean(),
-    }
-    table = pd.DataFrame(
-        {
-            "method": list(guesses),
-            "predicted": list(guesses.values()),
-            "actual": by_size[largest].mean(),
-        }
-    )
-    return table.assign(error=table["predicted"] - table["actual"])
-
-# %% ../../nbs/lib/scaling/curve.ipynb #b6c7fe70
 @dataclass(frozen=True, repr=False, eq=False)
-class Scaling(Shown):
+class Scaling(Result):
     """`runs` has a column `size`, which the source called `unit`, and one for each of `metrics`."""
 
+    template = "scaling.html"
     runs: pd.DataFrame
     metric: str
     metrics: list[str]
     unit: str
     embedding_model: str | None
+    level: float
     seed: int
 
     def label(self, metric: str | None = None) -> str:
@@ -85,65 +61,74 @@ class Scaling(Shown):
         return metric_label(metric or self.metric, self.embedding_model)
 
     @cached_property
-    def _by_size(self) -> "dict[float, pd.Series[float]]":
-        return {float(own["size"].iloc[0]): own[self.metric] for _, own in self.runs.groupby("size")}
+    def _scores(self) -> list[Floats]:
+        return [scores.to_numpy(float) for _, scores in self.runs.groupby("size")[self.metric]]
+
+    @cached_property
+    def _means(self) -> Floats:
+        return np.array([scores.mean() for scores in self._scores])
+
+    @cached_property
+    def _sizes(self) -> Floats:
+        return np.unique(self.runs["size"].to_numpy(float))
 
     @cached_property
     def curve(self) -> Curve:
         """The curve through the mean score of each size."""
-        return _fit(self._by_size, list(self._by_size))
+        return fit_curve(self._sizes, self._means)
 
     @cached_property
     def _curves(self) -> list[Curve]:
-        return plausible_curves(
-            np.array(list(self._by_size)),
-            [np.asarray(own, float) for own in self._by_size.values()],
-            400,
-            self.seed,
-        )
+        return plausible_curves(self._sizes, self._scores, 400, self.seed)
+
+    @property
+    def _tails(self) -> list[float]:
+        return [(1 - self.level) / 2, (1 + self.level) / 2]
 
     def predict(self, sizes: Sequence[float]) -> pd.DataFrame:
-        """The curve's score at each size, with its 95% interval."""
+        """The curve's score at each size, with its interval."""
         if not all(0 < size < math.inf for size in sizes):
             raise VlmcapError("A size must be over 0.")
-        drawn = (
-            np.array([curve(sizes) for curve in self._curves])
-            if self._curves
-            else np.full((1, len(sizes)), np.nan)
-        )
-        low, high = np.quantile(drawn, [0.025, 0.975], axis=0)
+        drawn = [curve(sizes) for curve in self._curves] or [np.full(len(sizes), np.nan)]
+        low, high = np.quantile(drawn, self._tails, axis=0)
         return pd.DataFrame({self.unit: sizes, "fitted": self.curve(sizes), "ci_low": low, "ci_high": high})
 
+    @property
+    def _chance_of_gain(self) -> float:
+        """The share of the plausible curves that gain over 1% of the last score from twice the data."""
+        gains = pd.Series([np.diff(curve(self._sizes[-1] * np.array([1, 2])))[0] for curve in self._curves])
+        return float((gains > 0.01 * abs(self._means[-1])).mean())
+
     @cached_property
-    def table(self) -> pd.DataFrame:
+    def table(self) -> pd.DataFrame:  # type: ignore[override]
         """For each size: the runs' mean, spread and quartiles, and the curve's value."""
-        spread = (
-            self.runs.groupby("size")[self.metric]
-            .describe()
-            .set_axis(["runs", "mean", "sd", "min", "q1", "median", "q3", "max"], axis=1)
-        )
+        spread = self.runs.groupby("size")[self.metric].describe()
+        spread = spread.set_axis(["runs", "mean", "sd", "min", "q1", "median", "q3", "max"], axis=1)
         table = spread.astype({"runs": int}).assign(
             fitted=_rounded(self.curve(spread.index), 4), metric=self.metric
         )
         return table.rename_axis(self.unit).reset_index()
 
     def data_for(self, *targets: float) -> pd.DataFrame:
-        """The size that reaches each target, with its 95% interval. Infinity means that the curve levels off below it."""
-        rows, (least, *_, most) = [], self._by_size
+        """The size that reaches each target, with its interval. Infinity means that the curve levels off below it."""
+        rows = []
         for target in targets:
             if not 0 < target < math.inf:
                 raise VlmcapError(f"A target must be over 0, not {target}.")
-            size, sizes = self.curve.size_for(target), [curve.size_for(target) for curve in self._curves]
-            low, high = np.quantile(sizes or [np.nan], [0.025, 0.975], method="nearest")
+            size = self.curve.size_for(target)
+            plausible = [curve.size_for(target) for curve in self._curves] or [np.nan]
+            low, high = np.quantile(plausible, self._tails, method="nearest")
+            extrapolated = not self._sizes[0] <= size <= self._sizes[-1]
             if size == math.inf:
                 warn(
                     f"The curve levels off at {self.curve.ceiling:.3g}, so more data alone may never reach {target:g}."
                 )
-            elif not least <= size <= most:
+            elif extrapolated:
+                times = size / self._sizes[-1]
                 warn(
-                    f"{target:g} is an extrapolation, to {size / most:.2g} times the largest size run. It is a guess."
+                    f"{target:g} is an extrapolation, to {times:.2g} times the largest size run. It is a guess."
                 )
-            rows.append((self.metric, target, *_rounded([size, low, high], 3), not least <= size <= most))
+            rows.append((self.metric, target, *_rounded([size, low, high], 3), extrapolated))
         return pd.DataFrame(
             rows, columns=["metric", "target", self.unit, "ci_low", "ci_high", "extrapolated"]
         )
@@ -151,7 +136,12 @@ class Scaling(Shown):
     @cached_property
     def holdout(self) -> pd.DataFrame:
         """The largest size's score, as predicted without it by the curve and by repeating the next largest's."""
-        return _holdout(self._by_size)
+        if len(self._sizes) < 4:
+            raise VlmcapError("Holding the largest size out takes runs at four sizes or more.")
+        curve = fit_curve(self._sizes[:-1], self._means[:-1])
+        predicted = [*_rounded(curve(self._sizes[-1:]), 4), self._means[-2]]
+        table = pd.DataFrame({"method": ["curve", "repeat the last score"], "predicted": predicted})
+        return table.assign(actual=self._means[-1], error=table["predicted"] - self._means[-1])
 
     @cached_property
     def time(self) -> pd.DataFrame:
@@ -165,75 +155,16 @@ class Scaling(Shown):
     @cached_property
     def correlations(self) -> Correlations:
         """Pearson's r between the metrics, over the runs."""
-        return Correlations(correlate(self.runs[self.metrics], methods="pearson").table, self.embedding_model)
-
-    def summary(self) -> list[str]:
-        """Whether more data would help, and what the curve gives for twice as much."""
-        from vlmcap.scaling.report import in_words
-
-        sizes = [most := max(self._by_size), 2 * most]
-        gains = [float(np.diff(curve(sizes))[0]) for curve in self._curves]
-        return in_words(self.table, self.label(), self.predict(sizes).iloc[1], gains)
+        return replace(
+            correlate(self.runs[self.metrics], methods="pearson"), embedding_model=self.embedding_model
+        )
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The runs and the curve, which goes on to three times the largest size."""
         from vlmcap.scaling.report import plot_curve
 
-        sizes = list(self._by_size)
-        grid = np.union1d(np.geomspace(sizes[0], 3 * sizes[-1], 80), sizes)
-        return plot_curve(self.runs, self.predict(grid.tolist()), self.metric, self.label(), ax)
-
-    def save(
-        self,
-        results: "Results",
-        *,
-        targets: Sequence[float] = (),
-        captions: TableLike | None = None,
-        images: ImagesLike | None = None,
-        note: str = "",
-    ) -> "list[Figure]":
-        """Add the tables, findings and figures to `results`, and return the figures. Each is headed by the `note`."""
-        from vlmcap.scaling import report
-
-        curve, labels = self.curve, {metric: self.label(metric) for metric in self.metrics}
-        shape = (
-            f"{curve.ceiling:.3g} / (1 + ({_rounded([curve.half], 3)[0]:.10g} / size)^{curve.steepness:.2f})"
-        )
-        comparable = (self.runs[self.metrics].nunique() > 1).sum() > 1
-        tables = {"sizes": self.table}
-        drawn: dict[str, Axes | Figure] = {
-            "curve": self.plot(),
-            "boxes": report.plot_boxes(self.runs, labels, self.metric, self.unit),
-        }
-        if "seconds_per_epoch" in self.runs:
-            drawn["time"] = report.plot_time(self.runs, self.time.iloc[0], self.unit)
-        if comparable:
-            drawn["correlation"] = self.correlations.plot()
-        if len(self.table) > 3:
-            tables["holdout"] = self.holdout
-        if targets:
-            tables["targets"] = self.data_for(*targets)
-        examples, files = pd.DataFrame(), {}
-        if captions is not None:
-            examples = report.read_examples(captions, self.runs)
-            tables["examples"] = examples.head(8)
-            if images is not None:
-                files = image_files(examples.index[: report.MAX_EXAMPLES], images)
-                drawn["examples"] = report.plot_examples(examples, dict(list(files.items())[:4]))
-        results.answer(
-            *self.summary(), *report.targets_in_words(tables.get("targets", pd.DataFrame()), self.unit)
-        )
-        results.say(note, style="flag")
-        caption = f"{self.label()} on the test set against size. The curve is {shape}."
-        figures = report.save_report(results, tables, drawn, caption, note)
-        results.cards("image", report.example_cards(examples, files))
-        results.section(
-            "The paper's findings",
-            "Do the findings of the paper that this study follows hold for these runs?",
-        )
-        correlations = self.correlations.table if comparable else None
-        results.claims(report.paper_findings(self.runs, self.table, correlations, labels))
-        return figures
+        grid = np.union1d(np.geomspace(self._sizes[0], 3 * self._sizes[-1], 80), self._sizes)
+        return plot_curve(self.runs, self.predict(grid.tolist()), self.metric, self.label(), self.level, ax)
 
     @checked
     def report(
@@ -243,48 +174,76 @@ class Scaling(Shown):
         targets: Sequence[float] = (),
         captions: TableLike | None = None,
         images: ImagesLike | None = None,
+        note: str = "",
     ) -> Path:
-        """Write `index.html` and its tables and figures to `out`, with a sweep's example `captions`, and return the README."""
-        from vlmcap.figures.reports import report_folder
+        """Write the report, and return its page.
 
-        with report_folder(out, "Training-set size") as results:
-            self.save(results, targets=targets, captions=captions, images=images)
-        return results.folder / "README.md"
+        Parameters
+        ----------
+        out
+            A folder for `index.html` with its tables and figures, or an HTML file for the page alone.
+        targets
+            Scores for which to give the data that they would take.
+        captions
+            A sweep's example captions.
+        images
+            The images of those captions.
+        note
+            A sentence to print on the page and on every figure.
+        """
+        from vlmcap.scaling import report
 
-    def _shown(self) -> tuple[pd.DataFrame, str]:
-        return self.table, ""
+        examples = pd.DataFrame() if captions is None else report.read_examples(captions, self.runs)
+        return self._report(
+            out,
+            scaling=report,
+            labels={metric: self.label(metric) for metric in self.metrics},
+            targets=self.data_for(*targets),
+            examples=examples,
+            cards=report.example_cards(examples, images),
+            note=note,
+        )
 
 # %% ../../nbs/lib/scaling/curve.ipynb #aa9e4e17
 def _metric_key(name: object) -> str:
     return re.sub(r"^bleu_(\d)$", r"bleu\1", re.sub("^cider_d$", "cider", header_key(name)))
 
 
-def _runs(table: Table, size: str, asked: str) -> tuple[pd.DataFrame, list[str]]:
-    metric, columns = _metric_key(asked), {_metric_key(name): name for name in table.frame.columns}
-    columns[metric] = table.find(asked) or columns.get(metric) or table.need(asked)
-    columns |= {role: name for role, name in table.roles.items() if role in _MEASURES}
-    metrics = [name for name in _KNOWN if name in columns]
-    metrics += [metric] * (metric not in metrics)
-    numbers = {
-        name: table.numbers(columns[name], allow_empty=True)
-        for name in [*metrics, *_MEASURES]
-        if name in columns
-    }
-    for name in {"fraction", "repeat"} & columns.keys():
+def _score(name: str, *, optional: bool = True) -> Role:
+    key = _metric_key(name)
+    spellings = [name, key, re.sub(r"^bleu(\d)$", r"bleu_\1", key), re.sub("^cider$", "cider_d", key)]
+    return Role([], spellings, kind="number", empty=True, optional=optional, shared=True)
+
+
+def _read_runs(source: TableLike, metric: str, columns: Mapping[str, str]) -> pd.DataFrame:
+    size = Role(["images", "size", "train_size", "examples"], ["fraction"], kind="number", key=True)
+    roles = {name: _score(name) for name in [*_KNOWN, *_MEASURES]}
+    roles |= {"size": size, "metric": _score(metric, optional=False), "embedding_model": Role(default="")}
+    roles |= dict.fromkeys(["fraction", "repeat"], Role(kind="value", optional=True, shared=True))
+    sheet = open_sheet(source, roles, columns, what="runs")
+    sizes = find_roles(sheet, roles, columns).get("size")
+    if sizes is not None and header_key(sizes.name) == "images":  # so 1.200 is 1200
+        roles["size"] = replace(size, kind="count")
+    rows = read(sheet, roles, columns, quiet=True)
+    used = rows.attrs["columns"]
+    refuse(rows, rows["size"] <= 0, "{} must be over 0.", pd.Series(used["size"], rows.index))
+    for name in {"fraction", "repeat"} & set(rows.columns):
+        cells = rows.pop(name)
         with suppress(VlmcapError):  # they only pick example captions, and another trainer may write 10% or b
-            numbers[name] = table.numbers(columns[name])
-    runs = pd.DataFrame(numbers | {"size": table.numbers(size, whole=header_key(size) == "images")})
-    table.refuse(runs["size"] <= 0, f"{quoted(size)} must be over 0.")
-    if missing := runs[metric].isna().sum():
-        warn(f"{table.name}: {counted(missing, 'run')} without {metric} left out.")
-    taken = replace(table, roles={**table.roles, "metric": columns[metric]})
-    taken.where(runs[metric].notna(), "without a score").say()
-    runs = runs.dropna(subset=metric).dropna(axis=1, how="all")
-    if "seconds_per_epoch" in runs and runs["size"][runs["seconds_per_epoch"].notna()].nunique() < 2:
-        runs = runs.drop(columns="seconds_per_epoch")
-    return runs, [name for name in metrics if name in runs]
+            rows[name] = as_numbers(cells, mark=sheet.mark)
+    scored = rows.dropna(subset="metric")
+    missing = len(rows) - len(scored)
+    if missing:
+        warn(f"{sheet.name}: {counted(missing, 'run')} without {metric} left out.")
+    said = {role: used[role] for role in ("size", "seconds_per_epoch", "metric") if role in used}
+    say(scored, said, {"without a score": missing})
+    if scored["size"].nunique() < 3:
+        raise VlmcapError(f"A curve takes runs at three sizes or more, and {sheet.name} has fewer.")
+    if "seconds_per_epoch" in scored and scored.dropna(subset="seconds_per_epoch")["size"].nunique() < 2:
+        scored = scored.drop(columns="seconds_per_epoch")
+    return scored.dropna(axis=1, how="all").astype({"size": float}).reset_index(drop=True)
 
-
+# %% ../../nbs/lib/scaling/curve.ipynb #2a6ba203
 @checked
 def fit_scaling(
     runs: TableLike,
@@ -292,29 +251,41 @@ def fit_scaling(
     metric: str = "cider",
     size: str | None = None,
     columns: Mapping[str, str] | None = None,
+    level: float = 0.95,
     seed: int = 0,
 ) -> Scaling:
     """Fit a saturating curve to a table of training runs.
 
-    `metric` is the column to fit, on which higher is better. `size` names the column of training-set sizes, which
-    is otherwise found by name. `columns` names the roles `size`, `metric` and `seconds_per_epoch`, perhaps by dotted paths.
+    Parameters
+    ----------
+    runs
+        A table of runs, with a size and a score for each.
+    metric
+        The score to fit, on which higher is better.
+    size
+        The column of training-set sizes. By default images, size or fraction.
+    columns
+        Your own names or dotted paths for size, metric or seconds_per_epoch.
+    level
+        The confidence of the intervals.
+    seed
+        The seed of the plausible curves, from which the intervals come.
     """
-    named = {"size": size, "metric": metric if "." in metric else None, **(columns or {})}
-    table = read_table(
-        runs,
-        name="the runs",
-        expect=[*_KNOWN, metric],
-        roles=_ROLES,
-        columns={k: v for k, v in named.items() if v},
-    )
-    column, metric = table.column("size"), table.roles.get("metric", metric)
-    (frame, metrics), metric = _runs(table, column, metric), _metric_key(metric)
-    if not len(frame) or frame["size"].nunique() < 3:
-        raise VlmcapError(f"A curve takes runs at three sizes or more, and {table.name} has fewer.")
-    means = frame.groupby("size")[metric].mean()
+    if not 0 < level < 1:
+        raise VlmcapError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
+    named = {"size": size} if size else {}
+    if "." in metric:
+        named["metric"] = metric
+    named |= columns or {}
+    rows = _read_runs(runs, named.get("metric", metric), named)
+    metric = _metric_key(named.get("metric", metric))
+    unit = header_key(rows.attrs["columns"]["size"])
+    embedding_model = next(filter(None, rows.pop("embedding_model")), None)
+    rows[metric] = rows.pop("metric")
+    metrics = [name for name in dict.fromkeys([*_KNOWN, metric]) if name in rows]
+    means = rows.groupby("size")[metric].mean()
     if means.iloc[-1] <= max(means.iloc[0], 0):
         warn(
             f"{metric} does not rise with the size, so the curve says little. It fits scores on which higher is better."
         )
-    model = next(filter(None, table.optional("embedding_model")), None)
-    return Scaling(frame, metric, metrics, header_key(column), model, seed)
+    return Scaling(rows, metric, metrics, unit, embedding_model, level, seed)
