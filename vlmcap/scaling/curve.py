@@ -83,7 +83,7 @@ class Scaling(Result):
 
     @property
     def _tails(self) -> list[float]:
-        return [(1 - self.level) / 2, (1 + self.level) / 2]
+        return _rounded([(1 - self.level) / 2, (1 + self.level) / 2], 12)
 
     def predict(self, sizes: Sequence[float]) -> pd.DataFrame:
         """The curve's score at each size, with its interval."""
