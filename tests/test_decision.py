@@ -14,7 +14,8 @@ from scipy.special import expit
 
 from vlmcap import VlmcapError
 from vlmcap.arena.decision import decide
-from vlmcap.arena.simulation import Schedule, one_round, play, random_contests, stopping_studies
+from vlmcap.arena.schedule import Schedule, one_round
+from vlmcap.arena.simulation import play, random_contests, stopping_studies
 from vlmcap.stats.bradley_terry import count_contests
 from vlmcap.stats.sequential import Dealer, leads
 

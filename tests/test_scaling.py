@@ -151,3 +151,12 @@ def test_runs_with_nested_columns(cli):
     assert (
         "Read 5 rows of runs.json: size=config.n, metric=test.cider. Left out: 1 without a score." in ran.err
     )
+
+
+def test_a_lower_level_narrows_the_intervals(root):
+    wide, narrow = (vlmcap.fit_scaling(root / "data/scaling/runs.csv", level=level) for level in (0.95, 0.5))
+    outer, inner = (scaling.predict([2000]).iloc[0] for scaling in (wide, narrow))
+    assert outer["ci_low"] < inner["ci_low"] < inner["ci_high"] < outer["ci_high"]
+    assert "50% interval" in narrow.summary()
+    with pytest.raises(vlmcap.VlmcapError, match="between 0 and 1"):
+        vlmcap.fit_scaling(root / "data/scaling/runs.csv", level=95)

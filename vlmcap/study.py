@@ -4,9 +4,10 @@
 
 # %% auto #0
 __all__ = ['STANDARD', 'destination', 'save_data', 'read_data', 'is_own', 'apart', 'show', 'Study', 'save_readme', 'Claim',
-           'LEVEL', 'PALETTE', 'coverage', 'find_leader', 'interval_chart', 'locate', 'looks', 'matrix_chart',
-           'paper_style', 'plot_ranking', 'plot_trajectory', 'plot_win_probability', 'reference_line', 'replay',
-           'schedule_errors', 'simulate_votes', 'stopping_studies', 'work_folder']
+           'LEVEL', 'PALETTE', 'coverage', 'find_leader', 'find_support', 'interval_chart', 'locate', 'looks',
+           'matrix_chart', 'mean_support', 'paper_style', 'plot_ranking', 'plot_trajectory', 'plot_win_probability',
+           'plural', 'read_vocabulary', 'reference_line', 'replay', 'schedule_errors', 'simulate_votes',
+           'stopping_studies', 'work_folder']
 
 # %% ../nbs/lib/study.ipynb #30114232
 # ruff: noqa: F401, RUF100
@@ -29,7 +30,9 @@ from .figures.charts import PALETTE, interval_chart, matrix_chart, paper_style, 
 from .figures.outputs import LEVEL, Claim, Outputs, contents_markdown
 from .files.read import read_results
 from .files.records import markdown_text, to_csv, to_markdown
-from .files.text import PathLike, file_hash, read_json, write_file
+from .files.text import PathLike, file_hash, plural, read_json, write_file
+from .metrics.chair import read_vocabulary
+from .metrics.claims import find_support, mean_support
 from .result import Result, find_leader
 from .settings import DEFAULTS, Settings, bundled, load_settings, work_folder
 
@@ -39,14 +42,18 @@ _all_ = [
     "PALETTE",
     "coverage",
     "find_leader",
+    "find_support",
     "interval_chart",
     "locate",
     "looks",
     "matrix_chart",
+    "mean_support",
     "paper_style",
     "plot_ranking",
     "plot_trajectory",
     "plot_win_probability",
+    "plural",
+    "read_vocabulary",
     "reference_line",
     "replay",
     "schedule_errors",

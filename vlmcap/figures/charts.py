@@ -101,19 +101,19 @@ def _fonts_for(letters: frozenset[str]) -> list[str]:
             if found := {letter for letter in letters if font.get_char_index(ord(letter))}:
                 font_manager.fontManager.addfont(path)
                 names.append(font.family_name)
-                if not (letters := letters - found):
+                letters -= found
+                if not letters:
                     break
     return names
 
 
 def with_fonts(drawn: _Drawn) -> _Drawn:
     """`drawn`, with further fonts for each text that needs them."""
-    own = font_manager.get_font(font_manager.findfont(FONT))
-    lacking = {
-        text: letters
-        for text in drawn.findobj(Text)
-        if (letters := {c for c in text.get_text() if c.isprintable() and not own.get_char_index(ord(c))})
-    }
+    font = font_manager.get_font(font_manager.findfont(FONT))
+    lacking = {}
+    for text in drawn.findobj(Text):
+        if letters := {c for c in text.get_text() if c.isprintable() and not font.get_char_index(ord(c))}:
+            lacking[text] = letters
     for text in lacking:
         text.set_fontfamily([FONT, *_fonts_for(frozenset().union(*lacking.values()))])
     return drawn
@@ -152,7 +152,8 @@ def _words(name: str) -> list[str]:
 
 
 def _shortened(name: str, shared: Counter[str], most: int) -> str:
-    words, dropped = _words(name), set[int]()
+    words = _words(name)
+    dropped = set[int]()
     for k in sorted(range(len(words)), key=lambda k: (-shared[words[k].rstrip("-_ /:,=")], -k)):
         if _width(name) <= most:
             break
@@ -167,12 +168,11 @@ def short_labels(names: Iterable[object], most: int = 34) -> list[str]:
     whole = [" ".join(str(name).split()) for name in names]
     parts = [name.split(" · ", 1) for name in whole]
     if max(map(len, parts), default=1) > 1 and max(map(_width, whole)) > most:
-        sides = (list(dict.fromkeys(own[k] for own in parts if len(own) > k)) for k in (0, 1))
-        short = [
-            dict(zip(side, short_labels(side, n), strict=True))
-            for side, n in zip(sides, (most - 6, most // 2), strict=True)
-        ]
-        return [" · ".join(short[k][part] for k, part in enumerate(own)) for own in parts]
+        short = []
+        for k, length in enumerate([most - 6, most // 2]):
+            side = list(dict.fromkeys(name[k] for name in parts if len(name) > k))
+            short.append(dict(zip(side, short_labels(side, length), strict=True)))
+        return [" · ".join(short[k][part] for k, part in enumerate(name)) for name in parts]
     tails = [re.sub(r"^[^\s,]*/(?=\w)", "", name) for name in whole]
     texts = [
         tail if _width(name) > most and tails.count(tail) == 1 else name
@@ -204,12 +204,14 @@ def interval_chart(
     """
     names = list(dict.fromkeys(table.index))
     kinds = list(dict.fromkeys(table[group])) if group else [""]
-    labels, keys = short_labels(names, most), short_labels(kinds)
+    labels = short_labels(names, most)
+    keys = short_labels(kinds)
     crowd = len(kinds) if table.index.has_duplicates else 1
     beside = len(kinds) * (0.5 + inches(keys)) > 4.8  # too wide for a row above the axes
     width = max(6, 3.8 + inches(labels) + beside * (0.6 + inches(keys)))
     height = max(len(names) * (0.1 + (0.11 if crowd < 8 else 0.075) * crowd), beside * 0.17 * len(kinds))
-    ax, dots = axes(ax, width, min(60, 1.0 + 0.3 * bool(group) + height)), []
+    ax = axes(ax, width, min(60, 1.0 + 0.3 * bool(group) + height))
+    dots = []
     for k, kind in enumerate(kinds):
         rows = table[table[group] == kind] if group else table
         shift = 0.7 * ((k + 0.5) / crowd - 0.5) if crowd > 1 else 0
@@ -252,7 +254,8 @@ def matrix_chart(
     """
     rows, columns = matrix.shape
     cell = min(0.26 + 0.065 * decimals, 9 / columns)
-    down, across = short_labels(matrix.index), short_labels(matrix.columns)
+    down = short_labels(matrix.index)
+    across = short_labels(matrix.columns)
     if numbered:
         across = [str(k + 1) for k in range(rows)]
         down = [f"{name} ({k})" for name, k in zip(down, across, strict=True)]

@@ -188,7 +188,8 @@ def spread_test(sizes: pd.DataFrame) -> tuple[float, bool] | None:
     repeated = sizes.dropna(subset="sd")
     if len(repeated) < 2 or not repeated["sd"].any():
         return None
-    small, large = repeated.iloc[0], repeated.iloc[-1]
+    small = repeated.iloc[0]
+    large = repeated.iloc[-1]
     ratio = (small["sd"] / large["sd"]) ** 2 if large["sd"] else np.inf
     tail = fdtrc(small["runs"] - 1, large["runs"] - 1, ratio)
     p_value = 2 * min(tail, 1 - tail)

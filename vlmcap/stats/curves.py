@@ -36,7 +36,8 @@ class Curve:
 # %% ../../nbs/lib/stats/curves.ipynb #92a13f53
 def fit_curve(sizes: Floats, scores: Floats, near: Curve | None = None) -> Curve:
     """The least-squares curve. The ceiling is linear, so only the other two values are searched for."""
-    logs, unit = np.log(sizes), float(np.abs(scores).max()) or 1.0
+    logs = np.log(sizes)
+    unit = float(np.abs(scores).max()) or 1.0
 
     def curve(values: Floats) -> Curve:
         shape = special.expit(math.exp(values[1]) * (logs - values[0]))
@@ -56,10 +57,13 @@ def fit_curve(sizes: Floats, scores: Floats, near: Curve | None = None) -> Curve
 # %% ../../nbs/lib/stats/curves.ipynb #410f9932
 def plausible_curves(sizes: Floats, runs: list[Floats], draws: int, seed: int) -> list[Curve]:
     """Curves that the `runs` at each size could also have given. There are none if nothing shows the noise."""
-    random, means = np.random.RandomState(seed), np.array([own.mean() for own in runs])
-    best, spare = fit_curve(sizes, means), len(sizes) - 3
-    repeated = [k for k, own in enumerate(runs) if len(own) > 1]
-    noise, variances = np.zeros((draws, len(sizes))), np.zeros(len(sizes))
+    random = np.random.RandomState(seed)
+    means = np.array([scores.mean() for scores in runs])
+    best = fit_curve(sizes, means)
+    spare = len(sizes) - 3
+    repeated = [k for k, scores in enumerate(runs) if len(scores) > 1]
+    noise = np.zeros((draws, len(sizes)))
+    variances = np.zeros(len(sizes))
     for k in range(len(sizes) if repeated else 0):
         like = runs[repeated[int(np.abs(np.log(sizes[repeated] / sizes[k])).argmin())]]
         variances[k] = like.var(ddof=1) / len(runs[k])

@@ -55,7 +55,8 @@ def _scores(units: Units, residuals: Floats) -> tuple[Floats, Floats]:
 
 
 def _units_seen(units: Units) -> Floats:
-    rows, cells = units.contests, units.contests.cells
+    rows = units.contests
+    cells = units.contests.cells
     seen = np.zeros((cells.n_models, len(units.copies)), bool)
     seen[cells.first[rows.cell], units.unit] = seen[cells.second[rows.cell], units.unit] = True
     by_model = [units.copies @ row for row in seen]
@@ -71,7 +72,8 @@ def inverse_information(units: Units, full: Fit) -> Floats:
 
 # %% ../../nbs/lib/stats/intervals.ipynb #c4b51044
 def _influential(units: Units, p: Floats, inverse: Floats) -> Ints:
-    rows, cells = units.contests, units.contests.cells
+    rows = units.contests
+    cells = units.contests.cells
     if len(units.copies) * len(cells) <= _BLOCK / 4:
         return np.arange(len(units.copies))
     i, j, x, n = cells.first, cells.second, cells.covariates, cells.n_models
@@ -87,29 +89,28 @@ def _sandwich(units: Units, residuals: Floats, inverse: Floats) -> tuple[Floats,
     return -inverse @ total, inverse @ squares @ inverse
 
 
-def _without_own_curvature(
+def _without_its_curvature(
     units: Units, p: Floats, inverse: Floats, residuals: Floats, chosen: Ints, advance: Advance
 ) -> Floats:
     """`residuals`, enlarged so that each `chosen` unit's step is Newton's on the other units alone."""
-    rows, cells, residuals = units.contests, units.contests.cells, residuals.copy()
-    order, variances = np.argsort(units.unit), rows.totals * (p * (1 - p))[rows.cell]
-    edges, effects = (
-        np.searchsorted(units.unit[order], [chosen, chosen + 1]),
-        np.arange(cells.n_models, len(inverse)),
-    )
-    for own in (order[start:stop] for start, stop in edges.T):
-        cell = rows.cell[own]
+    rows = units.contests
+    cells = units.contests.cells
+    residuals = residuals.copy()
+    order = np.argsort(units.unit)
+    variances = rows.totals * (p * (1 - p))[rows.cell]
+    edges = np.searchsorted(units.unit[order], [chosen, chosen + 1])
+    effects = np.arange(cells.n_models, len(inverse))
+    for members in (order[start:stop] for start, stop in edges.T):
+        cell = rows.cell[members]
         models, sides = np.unique([cells.first[cell], cells.second[cell]], return_inverse=True)
         first, second = sides.reshape(2, -1)
-        design, among = (
-            Cells(len(models), first, second, cells.covariates[cell]).design,
-            np.append(models, effects),
-        )
-        response = variances[own, None] * (design @ inverse[np.ix_(among, among)])
+        design = Cells(len(models), first, second, cells.covariates[cell]).design
+        among = np.append(models, effects)
+        response = variances[members, None] * (design @ inverse[np.ix_(among, among)])
         rest = (1 + 1e-8) * np.eye(
             len(among)
         ) - design.T @ response  # singular if a model is in no other unit
-        residuals[own] += response @ np.linalg.solve(rest, design.T @ residuals[own])
+        residuals[members] += response @ np.linalg.solve(rest, design.T @ residuals[members])
         advance(1 / len(chosen))
     return residuals
 
@@ -119,25 +120,30 @@ _MOST_REFITTED = 300  # models
 
 def jackknife(units: Units, full: Fit, advance: Advance = float) -> Spread:
     """The delete-one-unit jackknife (Quenouille, 1956; Tukey, 1958)."""
-    rows, cells = units.contests, units.contests.cells
-    p, inverse = expit(cells.margins(full.parameters)), inverse_information(units, full)
-    residuals, exact, with_prior = rows.wins - rows.totals * p[rows.cell], _influential(units, p, inverse), 0
+    rows = units.contests
+    cells = units.contests.cells
+    p = expit(cells.margins(full.parameters))
+    inverse = inverse_information(units, full)
+    residuals = rows.wins - rows.totals * p[rows.cell]
+    exact = _influential(units, p, inverse)
+    with_prior = 0
     total, sandwich = _sandwich(units, residuals, inverse)
     squares = sandwich
     if len(exact) and cells.n_models > _MOST_REFITTED:
         total, squares = _sandwich(
-            units, _without_own_curvature(units, p, inverse, residuals, exact, advance), inverse
+            units, _without_its_curvature(units, p, inverse, residuals, exact, advance), inverse
         )
     elif len(exact):
         total, squares = _sandwich(units, residuals * ~np.isin(units.unit, exact), inverse)
-        own = [sparse.csc_array(units.summed(values))[:, exact] for values in (rows.wins, rows.totals)]
+        by_unit = [sparse.csc_array(units.summed(values))[:, exact] for values in (rows.wins, rows.totals)]
         for block in _blocks(len(exact), len(cells) + cells.n_models**2 // 2):
             wins, totals = (
                 whole[:, None] - part[:, block].toarray()
-                for whole, part in zip(units.tally(), own, strict=True)
+                for whole, part in zip(units.tally(), by_unit, strict=True)
             )
             parameters, used_prior = refit(cells, wins, totals, full)
-            moves, copies = parameters - full.parameters, units.copies[exact[block]]
+            moves = parameters - full.parameters
+            copies = units.copies[exact[block]]
             total += copies @ moves
             squares += (moves.T * copies) @ moves
             with_prior += int(copies @ used_prior)
@@ -150,10 +156,14 @@ def jackknife(units: Units, full: Fit, advance: Advance = float) -> Spread:
 # %% ../../nbs/lib/stats/intervals.ipynb #06704f93
 def bootstrap(units: Units, full: Fit, *, resamples: int, seed: int, advance: Advance = float) -> Spread:
     """Refit on `resamples` draws of as many units as there are (Efron, 1979)."""
-    rows, cells, n = units.contests, units.contests.cells, len(units.copies)
+    rows = units.contests
+    cells = units.contests.cells
+    n = len(units.copies)
     random = np.random.RandomState(seed)
-    wins, totals = units.summed(rows.wins), units.summed(rows.totals)
-    samples, with_prior = np.empty((resamples, cells.n_parameters)), 0
+    wins = units.summed(rows.wins)
+    totals = units.summed(rows.totals)
+    samples = np.empty((resamples, cells.n_parameters))
+    with_prior = 0
     for block in _blocks(resamples, max(n, len(cells) + cells.n_models**2 // 2)):
         size = block.stop - block.start
         if (units.copies == 1).all():
@@ -167,10 +177,8 @@ def bootstrap(units: Units, full: Fit, *, resamples: int, seed: int, advance: Ad
         with_prior += int(used_prior.sum())
         advance(size / resamples)
     inverse = inverse_information(units, full)
-    residuals, copies = (
-        rows.wins - rows.totals * expit(cells.margins(full.parameters))[rows.cell],
-        units.copies.sum(),
-    )
+    residuals = rows.wins - rows.totals * expit(cells.margins(full.parameters))[rows.cell]
+    copies = units.copies.sum()
     sandwich = _sandwich(units, residuals, inverse)[1] * copies / max(copies - 1, 1)
     return Spread(np.cov(samples.T), sandwich, inverse, _units_seen(units), resamples, with_prior, samples)
 
@@ -189,15 +197,14 @@ class Contrasts:
 def _contrasts(estimate: Floats, variance: Floats, tested: Floats, units: Floats, level: float) -> Contrasts:
     """`tested` is the variance for the test. An interval leaves out 0 just when its test rejects it."""
     error, test_error = (np.sqrt(np.maximum(v, 1e-30)) for v in (variance, tested))
-    freedom, size = np.maximum(units - 1, 1), np.abs(estimate)
+    freedom = np.maximum(units - 1, 1)
+    size = np.abs(estimate)
     distinct, index = np.unique(freedom, return_inverse=True)
     quantile = np.where(units > 1, stdtrit(distinct, (1 + level) / 2)[index], np.inf)
     reach = quantile * np.maximum(error, test_error)
     inward = np.where(size > quantile * test_error, np.minimum(reach, size * (1 - 1e-9)), reach)
-    low, high = (
-        estimate - np.where(estimate > 0, inward, reach),
-        estimate + np.where(estimate > 0, reach, inward),
-    )
+    low = estimate - np.where(estimate > 0, inward, reach)
+    high = estimate + np.where(estimate > 0, reach, inward)
     return Contrasts(
         estimate, error, low, high, np.where(units > 1, 2 * stdtr(freedom, -size / test_error), 1.0)
     )
@@ -214,12 +221,14 @@ def _share_interval(theta: Floats, covariance: Floats, units: Floats, level: flo
 # %% ../../nbs/lib/stats/intervals.ipynb #ba876219
 def _variances(covariance: Floats, better: Ints, worse: Ints) -> Floats:
     """Of each pair's gap, and then of each covariate's effect."""
-    own, n = np.diag(covariance), max(better.max(), worse.max()) + 1
-    return np.concatenate([own[better] + own[worse] - 2 * covariance[better, worse], own[n:]])
+    single = np.diag(covariance)
+    n = max(better.max(), worse.max()) + 1
+    return np.concatenate([single[better] + single[worse] - 2 * covariance[better, worse], single[n:]])
 
 
 def _unseen_covariance(units: Units, full: Fit, spread: Spread, gap_variances: Floats) -> Floats | None:
-    cells, inverse = units.contests.cells, spread.independent
+    cells = units.contests.cells
+    inverse = spread.independent
     if gap_variances.min() < 1e-13:
         return inverse
     if not full.used_prior:
@@ -232,14 +241,17 @@ def _unseen_covariance(units: Units, full: Fit, spread: Spread, gap_variances: F
 def _gains(gap: Floats, inflation: Floats) -> tuple[Floats, Floats]:
     """The score and likelihood ratio statistics over Wald's, in a duel whose odds inflate its variance so much."""
     margin = 2 * np.arccosh(np.sqrt(np.maximum(inflation, 1 + 1e-6)))
-    move, p, q = np.clip(gap, 1e-3, margin), expit(margin), expit(-margin)
+    move = np.clip(gap, 1e-3, margin)
+    p = expit(margin)
+    q = expit(-margin)
     divergence = log_expit(margin) - log_expit(margin - move) - q * move
     return ((p - expit(margin - move)) / (move * p * q)) ** 2, 2 * divergence / (move**2 * p * q)
 
 
 def _decisive(units: Units) -> Floats:
     """The share of each model's votes that were not ties."""
-    rows, cells = units.contests, units.contests.cells
+    rows = units.contests
+    cells = units.contests.cells
     tied = np.flatnonzero(2 * rows.wins == rows.totals)
     ties = np.bincount(rows.cell[tied], rows.totals[tied] * units.copies[units.unit[tied]], len(cells))
     drawn, played = (
@@ -257,7 +269,9 @@ def _test_variance(
     units: Units, full: Fit, spread: Spread, better: Ints, worse: Ints, wald: Floats
 ) -> Floats:
     """For each pair and covariate, the variance under which Wald's statistic is the amended one."""
-    cells, parameters, decisive = units.contests.cells, full.parameters, _decisive(units)
+    cells = units.contests.cells
+    parameters = full.parameters
+    decisive = _decisive(units)
     typical = np.sqrt(np.average(cells.covariates**2, axis=0, weights=units.tally()[1]))
     gap = np.concatenate(
         [parameters[better] - parameters[worse], np.abs(parameters[cells.n_models :]) * typical]
@@ -269,7 +283,8 @@ def _test_variance(
     votes = implied * np.append(
         (decisive[better] + decisive[worse]) / 2, np.full(len(typical), decisive.mean())
     )
-    least, phase = _LEAST_DESIGN_EFFECT * votes, np.interp(gap, _LOPSIDED, [1e-30, 1])
+    least = _LEAST_DESIGN_EFFECT * votes
+    phase = np.interp(gap, _LOPSIDED, [1e-30, 1])
     score, likelihood = _gains(gap, implied / even)
     lopsided = np.maximum(np.maximum(sandwich, least) / (score * phase), votes / likelihood)
     return np.asarray(np.minimum(np.maximum(wald, least), lopsided))
@@ -292,11 +307,13 @@ class Uncertainty:
 
 def uncertainty(units: Units, full: Fit, spread: Spread, level: float) -> Uncertainty:
     """Summarise `spread`. A bootstrap gives percentile intervals, and its covariance serves the tests."""
-    n, seen = units.contests.cells.n_models, spread.units_seen
+    n = units.contests.cells.n_models
+    seen = spread.units_seen
     theta = full.parameters[:n]
     order = np.argsort(-theta.round(9), kind="stable")
     better, worse = (order[side] for side in np.triu_indices(n, 1))
-    resampled, k = _variances(spread.covariance, better, worse), len(better)
+    resampled = _variances(spread.covariance, better, worse)
+    k = len(better)
     unseen = _unseen_covariance(units, full, spread, resampled[:k])
     covariance = spread.covariance if unseen is None else spread.covariance + unseen
     low, high = _share_interval(theta, covariance, seen, level)
@@ -307,10 +324,8 @@ def uncertainty(units: Units, full: Fit, spread: Spread, level: float) -> Uncert
         steps = np.linspace(0, 2, shares.shape[1])  # np.quantile's result, in a third of its time
         lower, upper = np.array([np.interp([1 - level, 1 + level], steps, row) for row in np.sort(shares)]).T
         trusted = (seen[:n] > 1) & (unseen is None)
-        low, high = (
-            np.where(trusted, lower, np.minimum(low, lower)),
-            np.where(trusted, upper, np.maximum(high, upper)),
-        )
+        low = np.where(trusted, lower, np.minimum(low, lower))
+        high = np.where(trusted, upper, np.maximum(high, upper))
 
     variance = resampled if unseen is None else _variances(covariance, better, worse)
     tested = _test_variance(units, full, spread, better, worse, variance if full.used_prior else resampled)

@@ -70,16 +70,23 @@ def _score_statistic(margins: Floats, totals: Floats, pull: Floats, shift: Float
 # %% ../../nbs/lib/stats/sequential.ipynb #1693b6ab
 def leads(rows: Contests, clusters: Sequence[Ints] = ()) -> Leads:
     """The leader of `rows` against every other model. Each of `clusters` numbers the rows from 0."""
-    cells, n, (wins, totals) = rows.cells, rows.cells.n_models, rows.tally()
+    cells = rows.cells
+    n = rows.cells.n_models
+    wins, totals = rows.tally()
     full = fit(cells, wins, totals)
-    theta, p = full.parameters[:n], expit(margins := cells.margins(full.parameters))
+    margins = cells.margins(full.parameters)
+    theta = full.parameters[:n]
+    p = expit(margins)
     voted = np.bincount(cells.first, totals, n) + np.bincount(cells.second, totals, n) > 0
     order = np.lexsort([-theta.round(9), ~voted])
-    leader, others = int(order[0]), order[1:]
+    leader = int(order[0])
+    others = order[1:]
     inverse = inverse_information(Units(rows, np.zeros_like(rows.cell), np.ones(1)), full)
-    (pulls, implied), gap = _pulls(inverse, leader, others), np.clip(theta[leader] - theta[others], 1e-6, 30)
+    pulls, implied = _pulls(inverse, leader, others)
+    gap = np.clip(theta[leader] - theta[others], 1e-6, 30)
 
-    noise, residuals = p * (1 - p), rows.wins - rows.totals * p[rows.cell]
+    noise = p * (1 - p)
+    residuals = rows.wins - rows.totals * p[rows.cell]
     ties = np.bincount(rows.cell, rows.totals * (2 * rows.wins == rows.totals), len(cells))
     tallies = [
         [
@@ -88,11 +95,13 @@ def leads(rows: Contests, clusters: Sequence[Ints] = ()) -> Leads:
         ]
         for codes in clusters
     ]
-    (variance, units), score = np.empty((2, 1 + len(clusters), n - 1)), np.empty(n - 1)
+    variance, units = np.empty((2, 1 + len(clusters), n - 1))
+    score = np.empty(n - 1)
     for start in range(0, n - 1, 16):  # a few rivals at a time, as there may be a million clusters
         some = slice(start, start + 16)
         pull = cells.design @ pulls[:, some]
-        share, tied = noise[:, None] * pull**2, np.minimum(ties / 4, totals * noise) @ pull**2
+        share = noise[:, None] * pull**2
+        tied = np.minimum(ties / 4, totals * noise) @ pull**2
         units[0, some] = votes = _effective(share, totals)
         variance[0, some] = implied[some] - tied * votes / (votes + 1)
         score[some] = _score_statistic(margins, totals, pull, (gap / implied)[some])
@@ -107,20 +116,23 @@ def leads(rows: Contests, clusters: Sequence[Ints] = ()) -> Leads:
     return Leads(leader, others, lead, variance * slope, units)
 
 # %% ../../nbs/lib/stats/sequential.ipynb #47b693e3
-def _worth(cells: Cells, won: Floats, held: Floats, gap: float) -> Floats:
+def _variance_reduction(cells: Cells, won: Floats, held: Floats, gap: float) -> Floats:
     """How much a vote on each pair would shrink the variances of the leads that are least settled."""
     wins = won[cells.first, cells.second]
     ties = 1 / (cells.n_models - 1)
     theta = fit(cells, wins + ties / 2, wins + won[cells.second, cells.first] + ties).parameters
-    p, leader = expit(cells.margins(theta)), int(theta.argmax())
+    p = expit(cells.margins(theta))
+    leader = int(theta.argmax())
     inverse = np.linalg.inv(cells.information((held + ties) * p * (1 - p))).astype(float)
     others = np.flatnonzero(np.arange(cells.n_models) != leader)
-    (pulls, variance), behind = _pulls(inverse, leader, others), theta[leader] - theta[others]
+    pulls, variance = _pulls(inverse, leader, others)
+    behind = theta[leader] - theta[others]
     settled = np.maximum(behind, 4 * gap - behind) ** 2 / variance
     return np.asarray(p * (1 - p) * ((cells.design @ pulls) ** 2 @ (softmax(-settled / 2) / variance)))
 
 # %% ../../nbs/lib/stats/sequential.ipynb #b53bf0d8
-_FIRST_CONTESTS, _HAND = 16, 20
+_FIRST_CONTESTS = 16
+_HAND = 20
 
 
 class Dealer:
@@ -130,7 +142,9 @@ class Dealer:
     """
 
     def __init__(self, present: Bools, seed: int | Sequence[int], gap: float | None = None) -> None:
-        n, self._gap, self._random = present.shape[1], gap or 0.0, np.random.default_rng(seed)
+        n = present.shape[1]
+        self._gap = gap or 0.0
+        self._random = np.random.default_rng(seed)
         self._cells = Cells(n, *np.triu_indices(n, 1), np.empty((n * (n - 1) // 2, 0)))
         self._pair = np.zeros((n, n), int)
         self._pair[self._cells.first, self._cells.second] = np.arange(len(self._cells))
@@ -141,12 +155,14 @@ class Dealer:
         self._shown = np.where(present.T, 0, np.inf)  # models × images
         self._busy = self._random.random(len(present))  # each image's contests; the fraction breaks ties
         self._images: defaultdict[int, list[int]] = defaultdict(list)
-        self._held, self._won = np.zeros(len(self._cells)), np.zeros((n, n))
+        self._held = np.zeros(len(self._cells))
+        self._won = np.zeros((n, n))
         self._hand: list[int] = []
 
     def hold(self, image: int, first: int, second: int) -> None:
         """Count a contest as dealt, whether or not it has a vote yet."""
-        self._images[pair := self._pair[first, second]].append(image)
+        pair = self._pair[first, second]
+        self._images[pair].append(image)
         self._held[pair] += 1
         self._busy[image] += 1
         self._shown[first, image] += 1
@@ -162,7 +178,8 @@ class Dealer:
         while True:
             self._hand = self._hand or self._plan()
             pair = self._hand.pop()
-            first, second = int(self._cells.first[pair]), int(self._cells.second[pair])
+            first = int(self._cells.first[pair])
+            second = int(self._cells.second[pair])
             times = np.bincount(self._images[pair], minlength=len(self._busy))
             image = int(
                 (times * 1e10 + (self._shown[first] + self._shown[second]) * 1e5 + self._busy).argmin()
@@ -174,7 +191,8 @@ class Dealer:
 
     def _plan(self) -> list[int]:
         """The pairs of the next few contests, last first."""
-        cells, fresh = self._cells, self._laps == self._laps.min()
+        cells = self._cells
+        fresh = self._laps == self._laps.min()
         played = np.bincount(cells.first, self._held, cells.n_models) + np.bincount(
             cells.second, self._held, cells.n_models
         )
@@ -191,10 +209,12 @@ class Dealer:
         )
         if fewest[neediest] < _FIRST_CONTESTS:
             return [neediest]
-        worth = np.where(fresh, _worth(cells, self._won, self._held, self._gap), 0) + 1e-300 * fresh
-        worth = (worth / worth.max()) ** 8
+        gain = (
+            np.where(fresh, _variance_reduction(cells, self._won, self._held, self._gap), 0) + 1e-300 * fresh
+        )
+        gain = (gain / gain.max()) ** 8
         return [
-            *self._random.choice(len(cells), _HAND - 2, p=worth / worth.sum()).tolist(),
+            *self._random.choice(len(cells), _HAND - 2, p=gain / gain.sum()).tolist(),
             neediest,
             neediest,
         ]
