@@ -12,8 +12,7 @@ from statsmodels.stats.multitest import multipletests
 
 import vlmcap
 from vlmcap.comparebench.items import Item, read_items
-from vlmcap.comparebench.report import caveats, failure_cards, who_is_above_chance, who_is_better
-from vlmcap.figures.reports import Results
+from vlmcap.comparebench.report import failure_cards
 
 pytestmark = quietly
 KEY = pd.DataFrame({"item": range(40), "answer": list("ABCD") * 10})
@@ -45,7 +44,7 @@ def test_people_get_the_models_prompts_and_a_skip_is_wrong(answered, cli):
     scores = vlmcap.score_bench([replies, "answers.sqlite"])
     totals = scores.items.groupby("model")[["asked", "right", "unparsed"]].sum()
     assert totals.T.to_dict("list") == {"Ann (person)": [4, 2, 2], "silent": [4, 0, 4]}
-    assert caveats(scores.replies, scores.items) == [
+    assert scores.summary().splitlines()[-2:] == [
         "Replies left unread, as no answer was found in them, count as wrong: silent (4).",
         "Skipped items count as wrong: Ann (person) (2).",
     ]
@@ -94,12 +93,11 @@ def test_the_pairs_are_those_of_compare():
 def test_the_answer_has_every_task_or_says_where_they_are_and_names_an_extractor(tasks, on_top):
     rows = pd.concat(right_on("a", range(40)).assign(task=f"t{k}") for k in range(tasks))
     rows.loc[0, "text"] = "The leftmost."
-    vlmcap.score_bench(rows, extractor=lambda prompt: "A").save(
-        results := Results("report", "scores", "Scores")
-    )
-    assert sum("was scored" in line for line in results.answers) == on_top
-    assert f"model-labelled: a ({tasks})." in results.answers[on_top]
-    assert results.html().count("was scored") == tasks + 1
+    page = vlmcap.score_bench(rows, extractor=lambda prompt: "A").report("report").read_text()
+    summary = page.split('id="summary"')[1].split("</div>")[0]
+    assert summary.count("is the only model") == on_top
+    assert f"model-labelled: a ({tasks})." in summary
+    assert page.count("is the only model") == tasks + 1
 
 
 def test_failures_with_a_picture_come_first():
@@ -123,36 +121,37 @@ def test_a_person_who_met_an_item_under_two_spellings():
 @pytest.mark.parametrize(
     ("models", "words"),
     [
-        ([("a", range(30))], "only a (75.0%) was scored, and lies between 60% and 86%"),
+        ([("a", range(30))], "a is the only model. It scores 75.0% (95% interval 60% to 86%)."),
         (
             [("a", range(30)), ("b", range(34))],
-            "there is no detectable difference between b (85.0%) and a (75.0%)",
+            "b ranks first, but is not shown to be ahead of a. It scores 85.0%",
         ),
         (
             [("a", range(10)), ("b", range(38)), ("c", range(40))],
-            "c (100.0%) is better than a (25.0%), and can't be told apart from b (95.0%)",
+            "c ranks first, but is not shown to be ahead of b. ",
         ),
         (
             [("a", [0], [0]), ("b", [], [1])],
-            "a (100.0%) and b (0.0%) share no items, so they can't be compared",
+            "share no items, so they can't be compared",
         ),
         (
             [("lucky", [0], [0]), ("b", range(30), range(1, 40)), ("c", [], range(1, 40))],
-            "b (74.4%) is better than c (0.0%), and shares no items with lucky (100.0%)",
+            "lucky ranks first, but is not shown to be ahead of b and c.",
         ),
+        ([("a", range(10)), ("b", range(38))], "b ranks first, ahead of every other model."),
     ],
 )
 def test_better_is_said_only_where_a_test_shows_it(models, words):
     scores = vlmcap.score_bench([right_on(*model) for model in models])
-    assert who_is_better(scores.table, scores.pairs) == words
+    assert words in scores.summary()
 
 
 def test_above_chance():
     right = {"none": 0, "guess": 10, "near": 16, "good": 25}
-    chance = vlmcap.score_bench([right_on(model, range(n)) for model, n in right.items()]).chance
+    scores = vlmcap.score_bench([right_on(model, range(n)) for model, n in right.items()])
     expected = multipletests([binomtest(n, 40, 0.25).pvalue for n in right.values()], method="holm")[1]
-    assert chance["p_holm"].tolist() == pytest.approx(expected)
-    assert who_is_above_chance(chance) == "Above chance (25%): good."
+    assert scores.chance["p_holm"].tolist() == pytest.approx(expected)
+    assert scores.summary().endswith("Above chance (25%): good.")
 
 
 def test_guessers_are_seldom_called_above_chance():
@@ -172,7 +171,10 @@ def test_cards_hold_rotations_and_options_and_leave_out_failed_calls():
     assert (card.tags, card.note) == (["m"], "all: failed by 1 of 2")
     assert "(B) bee" in card.texts[0].text
     assert [text.note for text in card.texts[1:]] == ["given by n", "with the answer moved to D"]
-    assert len(caveats(scores.replies, scores.items)) == 2
+    assert [line.split(": ")[1] for line in scores.summary().splitlines()[1:]] == [
+        "down (1).",
+        "n (1) and down (1).",
+    ]
 
 
 def test_the_page_starts_with_the_answer_and_browses_failures(answered, page, cli):

@@ -115,9 +115,9 @@ def test_bad_replies_and_a_report_that_would_overwrite(cli):
         Path("replies.csv").write_text(f"{head}{row}\n")
         assert cli("bench", "score", "replies.csv").refused(word)
     Path("replies.csv").write_text(head)
-    Path("README.md").write_text("mine")
-    assert cli("bench", "score", "replies.csv", "--report", ".").refused("README.md")
-    assert Path("README.md").read_text() == "mine"
+    Path("index.html").write_text("mine")
+    assert cli("bench", "score", "replies.csv", "--report", ".").refused("index.html")
+    assert Path("index.html").read_text() == "mine"
 
 
 def test_a_person_answers_on_the_page(bench, page, cli):
@@ -345,7 +345,7 @@ def test_the_report_of_another_benchmark(vague):
     rows = pd.read_csv(vague)
     rows = pd.concat([rows, rows.assign(task="$x^$ & <y>", options=5)]).assign(category="kind")
     scores = vlmcap.score_bench(rows)
-    readme = scores.report("report").read_text()
+    readme = scores.report("report").with_name("README.md").read_text()
     assert "count as wrong: vague (10) and clear (4)." in readme
     assert "within each task" in readme
     assert "CompareBench" not in readme

@@ -24,8 +24,7 @@ from vlmcap.arena.report import (
     ranks_over_time,
 )
 from vlmcap.arena.simulation import simulate_votes
-from vlmcap.comparebench.report import plot_beside_published, plot_tasks, read_published, with_intervals
-from vlmcap.datasets import locate
+from vlmcap.comparebench.report import plot_beside_published, plot_tasks
 from vlmcap.figures import charts
 from vlmcap.figures.charts import figure_of, interval_chart, look, short_labels
 from vlmcap.figures.outputs import save_figure
@@ -62,9 +61,7 @@ def twenty_models():
         yield ax, ax.get_yticklabels()
     for ax in [plot_cost(ranking.table.assign(cost=random.uniform(1, 9, 20))), plot_tasks(scores)]:
         yield ax, ax.get_legend().get_texts()
-    figure = plot_beside_published(
-        scores, with_intervals(read_published(locate("$data/comparebench/published.csv")))
-    )
+    figure = plot_beside_published(scores)
     yield figure.axes[0], figure.legends[0].get_texts()
 
 

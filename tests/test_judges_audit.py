@@ -13,8 +13,8 @@ from pages import post, press, ready, serving
 from scipy import stats
 
 import vlmcap
-from vlmcap.judges.audit import duel, weighted_share
-from vlmcap.stats.mcnemar import detectable_share, disagreements_needed, gap_interval
+from vlmcap.judges.audit import duel, share
+from vlmcap.stats.mcnemar import detectable_share, gap_interval
 
 
 @pytest.mark.parametrize("spelling", [("PASS", "FAIL"), ("pass", " Fail"), (True, False), (1, 0)])
@@ -63,9 +63,9 @@ def test_no_disagreements_missing_verdicts_and_bad_ones(cli):
     assert cli(*command[:4], "z", *command[5:]).refused("no column 'z'")
 
 
-def test_the_interval_without_its_correction_is_the_published_one():
+def test_the_interval_is_the_published_one():
     # Fagerland, Lydersen and Laake (2014), on airway hyper-responsiveness in 21 children.
-    assert gap_interval(1, 7, 21, correction=0) == pytest.approx((-0.517, -0.026), abs=5e-4)
+    assert gap_interval(1, 7, 21) == pytest.approx((-0.517, -0.026), abs=5e-4)
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_exact_coverage_and_false_alarms(n, only_a, only_b):
             for a, b, chance in likely
             if interval(a, b, n)[0] <= only_a - only_b <= interval(a, b, n)[1]
         )
-        >= 0.95
+        >= 0.925  # Tango's interval is near its level, and not always above it
     )
     assert (
         only_a != only_b
@@ -142,7 +142,7 @@ def test_absolute_accuracy_covers(labelled, controls):
         sizes = np.array([disputed := random.binomial(500, 0.2), 500 - disputed])
         taken = np.minimum(sizes, [labelled, controls])
         hits = pd.Series(random.rand(taken.sum()) < np.repeat([0.5, 0.95], taken))
-        _, low, high = weighted_share(hits, pd.Series(np.repeat(sizes / taken, taken)))
+        _, low, high = share(hits, pd.Series(np.repeat(sizes / taken, taken)))
         covered.append(low <= 0.86 <= high)
     assert np.mean(covered) >= 0.935
 
@@ -156,8 +156,6 @@ def test_power():
         )
 
     assert power(24, detectable_share(24, 0.025)) == pytest.approx(0.8)
-    needed = disagreements_needed(0.75, 0.025)
-    assert power(needed, 0.75) >= 0.8 > max(power(n, 0.75) for n in range(1, needed))
 
 
 @quietly
@@ -261,7 +259,7 @@ def test_labels_from_the_page_are_audited(planned, page, cli):
         1,
         False,
     )
-    page.goto(Path("report/disagreements.html").resolve().as_uri())
+    page.goto(Path("report/index.html").resolve().as_uri())
     assert (page.locator(".wrong").count(), page.locator(".card img").count()) == (row["a_right"], 5)
 
 
@@ -308,15 +306,26 @@ def test_every_challenger_gets_a_decision_in_the_page_and_the_readme():
     audit = vlmcap.audit_judges(contest(), a=["twin", "good", "poor"], b="old")
     assert audit.table[["a_right", "b_right"]].to_numpy().tolist() == [[10, 10], [72, 8], [2, 30]]
     assert audit.decisions["decision"].tolist() == ["undecided", "switch", "keep"]
-    readme = audit.report("report")
-    page = readme.with_name("index.html").read_text()
-    for text in (readme.read_text(), page, repr(audit)):
+    page = audit.report("report").read_text()
+    for text in (Path("report/README.md").read_text(), page, repr(audit)):
         for words in ("judge in use is old", "Undecided on twin", "Switch to good", "Keep old over poor"):
             assert words in text
     for words in ("good saw 5<", "good would flip 80 verdicts: 72 to a pass", "no frozen plan"):
         assert words in page
     close = vlmcap.audit_judges(contest(), a=["twin", "poor"], b="old", margin=0.05)
     assert close.decisions["decision"].tolist() == ["switch", "keep"]
+
+
+@pytest.mark.parametrize("cluster", [None, "scene"])
+@quietly
+def test_the_audit_is_the_comparison_of_compare(cluster):
+    rows = contest().assign(scene=lambda rows: rows["item"] % 37)
+    options = {"cluster": cluster, "level": 0.9, "gap": 0.03}
+    audit = vlmcap.audit_judges(rows, a="good", b="old", **options)
+    marks = rows.assign(score=rows["verdict"] == rows["truth"], model=rows["judge"])
+    same = vlmcap.compare(marks[["model", "item", "scene", "score"]], models=["good", "old"], **options).pairs
+    pd.testing.assert_frame_equal(audit.pairs.drop(columns="subset"), same.drop(columns="items_needed"))
+    assert audit.table["items_needed"].item() == same["items_needed"].item()
 
 
 def disputes(won, lost, unsure=0, agreed=1000, **columns):
@@ -344,7 +353,7 @@ def disputes(won, lost, unsure=0, agreed=1000, **columns):
 def test_the_answer_says_what_it_rests_on(table, options, decision, words):
     audit = vlmcap.audit_judges(pd.DataFrame(table), a="new", b="old", **options)
     assert audit.decisions["decision"].item() == decision
-    assert words in " ".join(audit.summary())
+    assert words in audit.summary()
 
 
 @quietly
@@ -407,7 +416,7 @@ def test_a_table_of_disagreements_only(root, cli):
     assert (whole["difference"], whole["within_margin"]) == (-2 / 718, True)
     assert {(row["difference"], row["within_margin"]) for row in subsets} == {(None, None)}
     assert [(row["a_right"], row["b_right"]) for row in subsets if "goldfish" in row["subset"]] == [(5, 1)]
-    assert Path("report/disagreements.html").read_text().count('class="wrong"') == 30
+    assert Path("report/index.html").read_text().count('class="wrong"') == 30
 
 
 def test_unsure_labels_alone_show_no_equivalence():

@@ -200,7 +200,7 @@ def test_what_is_missing_or_wrong_is_named(cli):
 
 
 def test_chair_against_the_published_figures(datasets, root):
-    published = pd.read_csv(root / "data/metrics/published_chair.csv", index_col="system")[
+    published = pd.read_csv(root / "data/metrics/published_chair.csv", index_col="model")[
         ["chair_s", "chair_i"]
     ]
     found = {
@@ -235,9 +235,9 @@ def test_means_have_the_intervals_and_tests_of_compare():
     found = vlmcap.compare_captions(systems, metrics="length")
     for metric in ("words", "repeated", "markup"):
         same = vlmcap.compare(
-            found.per_image[["image", "system", metric]].set_axis(["item", "model", "score"], axis=1)
+            found.per_image[["image", "model", metric]].set_axis(["item", "model", "score"], axis=1)
         )
-        ours = found.intervals.query("metric == @metric").set_index("system")
+        ours = found.intervals.query("metric == @metric").set_index("model")
         assert ours["ci_high"].to_dict() == pytest.approx(same.table.set_index("model")["ci_high"].to_dict())
         assert sorted(found.pairs.query("metric == @metric")["p_holm"]) == pytest.approx(
             sorted(same.pairs["p_holm"])
@@ -477,5 +477,5 @@ def test_the_report_marks_what_is_doubtful_beside_the_image(cli, pictures, page)
     page.goto(Path("out/index.html").resolve().as_uri())
     assert page.locator("mark").all_inner_texts() == ["dog"]
     assert "<b>A cat</b> &" in page.inner_text("body")
-    assert page.locator("img:visible").count() == 2
+    assert page.locator(".card img:visible").count() == 2
     assert "a scores 0.500 (95% interval" in page.inner_text("body")

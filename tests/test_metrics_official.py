@@ -53,10 +53,10 @@ def test_every_image_scores_as_in_the_official_scorer(name, candidates, referenc
 
 
 def test_thirteen_systems_and_the_committed_table(datasets, expected, root):
-    official = pd.read_csv(expected / "coco-karpathy.corpus.csv", index_col="system").rename(columns=NAMES)
+    official = pd.read_csv(expected / "coco-karpathy.corpus.csv", index_col="model").rename(columns=NAMES)
     files = [datasets / f"coco-karpathy/{system}.json" for system in official.index]
     table = vlmcap.compare_captions(files, datasets / KARPATHY, metrics="bleu,rouge_l,cider").table
-    committed = pd.read_csv(root / "data/metrics/systems.csv", index_col="system")
+    committed = pd.read_csv(root / "data/metrics/systems.csv", index_col="model")
     assert (table - official).abs().max().max() < 1e-4
     assert (committed[official.columns] - official).abs().max().max() < 1e-4
     published = {"bleu1": 80.8, "bleu4": 39.1, "meteor": 29.2, "rouge_l": 58.6, "cider": 131.2}

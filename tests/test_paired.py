@@ -11,7 +11,28 @@ from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.power import TTestPower
 
-from vlmcap.stats.paired import all_pairs, mean_interval, paired
+from vlmcap.stats.estimates import mean_of
+from vlmcap.stats.paired import Paired, difference, mean, sample_of
+
+
+def paired(one, other, clusters=None):
+    return difference(sample_of(one, other, clusters=clusters))
+
+
+def mean_interval(scores, clusters=None):
+    return mean(sample_of(scores, clusters=clusters))
+
+
+def long(scores, clusters=None):
+    """A table with a column for each model, as rows. Its index names an item once for each asking."""
+    about = {"item": scores.index, "asking": scores.groupby(level=0).cumcount()}
+    if clusters is not None:
+        about["cluster"] = clusters
+    return scores.assign(**about).melt(list(about), var_name="model", value_name="score")
+
+
+def all_pairs(scores, clusters=None, gap=None):
+    return Paired(long(scores, clusters), gap=gap).pairs
 
 
 def studies(count, sizes, gap, *, binary, seed=0):
@@ -77,6 +98,27 @@ def test_repeats_give_one_exact_coin_for_each_item():
     (pair,) = all_pairs(scores).itertuples()
     assert (pair.n, pair.ahead, pair.behind, pair.p_value) == pytest.approx((3, 2, 0, 0.5))
     assert pair.difference == pytest.approx((0.75 + 1) / 3)
+
+
+@pytest.mark.parametrize("level", [0.8, 0.999])
+def test_other_levels_equal_scipy(level):
+    scores = pd.DataFrame(np.random.default_rng(0).normal([0, 0.35], size=(60, 2)))
+    (pair,) = Paired(long(scores), level=level).pairs.itertuples()
+    test = stats.ttest_rel(scores[0], scores[1])
+    assert (pair.ci_low, pair.ci_high) == pytest.approx(test.confidence_interval(level))
+    assert pair.differs == (test.pvalue < 1 - level) == (level == 0.8)
+    wilson = stats.binomtest(7, 10).proportion_ci(level, "wilson")
+    assert astuple(mean(sample_of([1] * 7 + [0] * 3), level))[1:] == pytest.approx(wilson)
+
+
+def test_a_corpus_score_that_is_a_mean_gets_the_means_results_with_clusters_and_weights():
+    ((one, other),), cluster, _ = studies(1, [1, 2, 5] * 80, 0.05, binary=False)
+    rows = long(pd.DataFrame({"a": one, "b": other}), cluster).drop(columns="asking")
+    rows["weight"] = 1 + rows["item"] % 3
+    plain, pooled = Paired(rows), Paired(rows, corpus=mean_of(rows["score"]))
+    assert plain.table["mean"][0] == pytest.approx(np.average(one, weights=rows["weight"][: len(one)]))
+    pd.testing.assert_frame_equal(plain.table, pooled.table)
+    pd.testing.assert_frame_equal(plain.pairs, pooled.pairs)
 
 
 def test_little_evidence_shows_nothing():

@@ -16,9 +16,10 @@ from .judges.audit import audit_judges as audit_judges
 from .judges.collect import label as label
 from .judges.collect import plan_audit as plan_audit
 from .judges.collect import run_judges as run_judges
-from .judges.grounded import compare_captions as compare_captions
-from .judges.grounded import score_captions as score_captions
+from .scoring.captions import compare_captions as compare_captions
+from .scoring.captions import score_captions as score_captions
 from .labeling.server import Page as Page
+from .metrics.correlate import Correlations as Correlations
 from .metrics.correlate import correlate as correlate
 from .metrics.reward import CiderReward as CiderReward
 from .pipeline.rebuild import init as init

@@ -37,7 +37,7 @@ from vlmcap.cli.options import (
     store_file,
     takes,
 )
-from ..errors import VlmcapError
+from ..errors import VlmcapError, printable
 
 # %% ../../nbs/lib/cli/bench.ipynb #bb747e81
 commands = Typer(help="CompareBench and TallyBench: build, run, answer, score.", rich_markup_mode=None)
@@ -97,6 +97,7 @@ def answer(**given: Any) -> None:
     serve(vlmcap.answer_bench(**given))
 
 # %% ../../nbs/lib/cli/bench.ipynb #513bef0d
+_LEVEL = Flag(float, "The confidence level. Default: 0.95.")
 _SET_ROLES = ("image", "question", "answer", "task", "group", "category", "image_type")
 
 
@@ -123,6 +124,9 @@ _SET_ROLES = ("image", "question", "answer", "task", "group", "category", "image
     report=REPORT,
     items=Flag(str, "The set, for the report's pictures of failures.", "SET"),
     columns=pairs("Where model, task, item, answer, text, options… are.", "ROLE=NAME", "--column"),
+    cluster=column("The column whose items depend on each other, such as their image."),
+    by=column("Score within each value of this column."),
+    level=_LEVEL,
     extractor=Flag(str, "A model to read the replies that the rules cannot.", "M"),
     form=FORMAT,
     **{name: ASKING[name] for name in ("max_tokens", "base_url", "budget", "cache")},
@@ -136,28 +140,27 @@ def score(
     **given: Any,
 ) -> None:
     """Score saved replies to any multiple-choice benchmark, with intervals and paired tests."""
-    from vlmcap.comparebench.items import HOLM
-
     if items and not report:
         raise VlmcapError("--items is for the report's gallery. Give --items SET with --report DIR.")
     columns = dict(given.pop("columns", {}))
     gallery = {role: columns.pop(role) for role in _SET_ROLES if items and role in columns}
     scores = vlmcap.score_bench(replies, columns=columns, **given)
     if report:
-        note(f"Wrote {scores.report(report, items=items, columns=gallery).with_name('index.html')}.")
+        note(f"Wrote {scores.report(report, items=items, columns=gallery)}.")
     if part != "scores" or form is not Format.table:  # the layout shows them itself
         for line in scores.notes:
             note(line)
     if part == "pairs":
-        note(HOLM)
+        note("Holm's correction covers the pairs of models within each task, and not the tasks together.")
     if part in ("category", "image-type", "count"):
         show(scores.breakdown(part.replace("-", "_")), form)
     elif part != "scores":
         show(getattr(scores, part), form)
     else:
         if form is Format.table:
-            print(scores)
-        show(scores.table, form)
+            print(printable(scores))
+        if form is not Format.table or not scores.by:
+            show(scores.table, form)
         for row in scores.letters.query("p_value < 0.01").to_dict("records"):
             note(f"{row['model']} favours {row['favourite']}: {row[row['favourite']]:.0%} of its answers.")
 
@@ -180,6 +183,7 @@ def _sources(words: list[str]) -> list[str] | dict[str, list[Path]]:
     columns=pairs("Where item, model, score or task are.", "ROLE=NAME", "--column"),
     cluster=column("The column whose items depend on each other, such as their image."),
     by=column("Compare within each value of this column."),
+    level=_LEVEL,
     gap=Flag(float, "Add the items needed to find a difference of this size.", "G"),
     models=Flag(list[str], "Compare only this model. Repeat for more.", "NAME", "--model"),
     part=showing(Literal["table", "pairs"]),

@@ -108,9 +108,8 @@ def run(out: Path, form: Format, **given: Any) -> None:
         show_costs(found, form)
     else:
         show(pass_rates(found), form)
-        note(
-            f"Wrote {out}" + f", and the evidence in {out.with_name(out.stem)}-evidence" * given["draw"] + "."
-        )
+        evidence = f", and the evidence in {out.with_name(out.stem)}-evidence" if given["draw"] else ""
+        note(f"Wrote {out}{evidence}.")
         if "model" in found:
             note(f"For each model's pass rate: vlmcap judge audit {out} --b JUDGE --show pass-rates")
 
@@ -134,6 +133,7 @@ def label(**given: Any) -> None:
 @takes(
     table=_VERDICTS,
     **_WHO | _TEST,
+    level=Flag(float, "The confidence level, in place of --threshold."),
     truth=Flag(list[str], "True labels. Repeat for each labeller.", "COL"),
     columns=_COLUMNS,
     labels=file("The store from judge label, or its corrected export."),
@@ -141,7 +141,9 @@ def label(**given: Any) -> None:
     gap=Flag(float, "Count the labels needed to detect this gap, such as 0.02."),
     total=Flag(int, "All scored items, if the table lists disagreements only."),
     part=showing(
-        Literal["tests", "decisions", "judges", "pass-rates", "disagreements", "switch", "labellers"],
+        Literal[
+            "tests", "pairs", "decisions", "judges", "pass-rates", "disagreements", "switch", "labellers"
+        ],
         default="tests",
     ),
     report=REPORT,
@@ -154,7 +156,7 @@ def audit(
     """Test whether a challenger is a better judge, by McNemar's test on the disagreements. One judge alone gets pass rates."""
     found = vlmcap.audit_judges(**given)
     if report:
-        note(f"Wrote {found.report(report, images=images).with_name('index.html')}.")
+        note(f"Wrote {found.report(report, images=images)}.")
     if part == "tests" and form is Format.table:
         print(printable(found))
     else:

@@ -37,6 +37,7 @@ from vlmcap.cli.options import (
 from ..errors import VlmcapError, counted, listing
 
 # %% ../../nbs/lib/cli/scale.ipynb #921d484a
+_LEVEL = Flag(float, "The confidence level. Default: 0.95.")
 _SCORING = {
     "metrics": names(
         "bleu, meteor, rouge_l, cider, spice, spice_lite, clip_cosine, clip_score, ref_clip_score.", "a,b"
@@ -54,6 +55,9 @@ _SCORING = {
     columns=pairs("Where image, model, text, references or objects are.", "ROLE=NAME", "--column"),
     metrics=names(f"{_SCORING['metrics'].help} For long captions: length, chair, claims, grounded.", "a,b"),
     images=folder("The images, for the embedding scores, the judge and the report."),
+    cluster=column("The column whose images depend on each other, such as their video."),
+    by=column("Compare within each value of this column."),
+    level=_LEVEL,
     embedding_model=_SCORING["embedding_model"],
     objects=file("For chair: COCO's instances, or a table of image and object."),
     vocabulary=file("The words for each object. Default: COCO's objects."),
@@ -70,23 +74,20 @@ _SCORING = {
 )
 def score(part: str, form: Format, report: Path | None = None, **given: Any) -> None:
     """Score captions against references or images, and compare systems."""
-    from vlmcap.metrics.scores import CaptionComparison
+    from vlmcap.scoring.scores import CaptionComparison
 
-    if not isinstance(found := vlmcap.compare_captions(**given), CaptionComparison):
-        show_costs(found, form)
+    result = vlmcap.compare_captions(**given)
+    if not isinstance(result, CaptionComparison):
+        show_costs(result, form)
         return
     if report:
-        note(f"Wrote {found.report(report)}.")
-    show(getattr(found, "table" if part == "scores" else part.replace("-", "_")), form)
-    if unscored := next(iter(found.systems.values())).unscored:
-        note(
-            f"Not scored, for having references only: {counted(len(unscored), 'image')} ({listing(unscored, 3)})."
-        )
-    if part == "scores" and len(found.systems) > 1:
-        differing = found.pairs.groupby("metric", sort=False)["differs"].agg(["sum", "size"]).itertuples()
-        note(f"Pairs that really differ: {', '.join(f'{name} {n} of {of}' for name, n, of in differing)}.")
-        note("--show pairs lists the tests, and --show intervals the intervals.")
-    if part in ("scores", "pairs") and len(found.systems) > 1:
+        note(f"Wrote {result.report(report)}.")
+    show(getattr(result, "table" if part == "scores" else part.replace("-", "_")), form)
+    if result.unscored:
+        unscored = f"{counted(len(result.unscored), 'image')} ({listing(result.unscored, 3)})"
+        note(f"Not scored, for having references only: {unscored}.")
+    if part in ("scores", "pairs") and result.table.index.nunique() > 1:
+        note(result.summary())
         note("Holm's correction covers the pairs within each metric, and not the choice among metrics.")
 
 
@@ -97,12 +98,18 @@ def score(part: str, form: Format, report: Path | None = None, **given: Any) -> 
     roles=pairs("Where metrics, against or cluster are.", "ROLE=NAME", "--column"),
     methods=names("Default: pearson, spearman, kendall. Also kendall_c.", "a,b", "--method"),
     cluster=column("The column whose rows depend on each other."),
+    by=column("Correlate within each value of this column."),
+    level=_LEVEL,
+    report=REPORT,
     form=FORMAT,
 )
-def correlate(form: Format, **given: Any) -> None:
+def correlate(form: Format, report: Path | None = None, **given: Any) -> None:
     """Correlate metrics with each other or with human ratings, with intervals."""
     columns = {"metrics": given.pop("columns", None) or [], **given.pop("roles", {})}
-    show(vlmcap.correlate(**given, columns=columns).table, form)
+    result = vlmcap.correlate(**given, columns=columns)
+    if report:
+        note(f"Wrote {result.report(report)}.")
+    show(result.table, form)
 
 # %% ../../nbs/lib/cli/scale.ipynb #762de10c
 commands = Typer(help="How much training data? regions, train, sweep, fit.", rich_markup_mode=None)

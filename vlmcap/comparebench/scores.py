@@ -7,10 +7,9 @@ __all__ = ['RepliesLike', 'ROLES', 'Extractor', 'MAX_MODELS', 'MAX_UNREAD', 'mar
            'score_bench']
 
 # %% ../../nbs/lib/comparebench/scores.ipynb #fb2c3e70
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import astuple, dataclass, replace
 from functools import cache, cached_property
-from itertools import zip_longest
 from pathlib import Path
 from string import ascii_uppercase
 from typing import TYPE_CHECKING, Any
@@ -24,7 +23,6 @@ from vlmcap.comparebench.items import (
     COMPARISONS,
     PERSON,
     TASKS,
-    Item,
     differently_asked,
     is_comparebench,
     option_texts,
@@ -35,19 +33,17 @@ from vlmcap.comparebench.items import (
 )
 from ..errors import VlmcapError, check_choice, checked, counted, quoted, warn
 from ..files.captions import IMAGE_COLUMNS
-from ..files.records import RECORD_FORMAT, Shown
+from ..files.records import RECORD_FORMAT
 from ..files.stores import existing_labels, is_store, person_key
 from ..files.tables import Role, Table, TableLike, each_source, read_table
 from ..files.text import PathLike, as_path
 from ..replies import parse_choice, parse_count, without_reasoning
-from ..stats.estimates import proportion, with_holm
-from ..stats.paired import all_pairs
+from ..result import Leader, Result, find_leader
+from ..stats.estimates import check_level, with_holm
+from ..stats.paired import Paired, effective_answers, group_column, mean, named_groups, sample_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
-    from vlmcap.figures.reports import Results
 
 # %% ../../nbs/lib/comparebench/scores.ipynb #1a897a86
 RepliesLike = TableLike | Sequence[TableLike]
@@ -149,7 +145,14 @@ def _check(rows: pd.DataFrame) -> None:
 
 
 def _joined(replies: RepliesLike, columns: Mapping[str, str] | None) -> pd.DataFrame:
-    rows = pd.concat([_read(_table(source, columns)) for source in each_source(replies)], ignore_index=True)
+    columns = dict(columns or {})
+    groups = {role: columns.pop(role) for role in ("cluster", "by") if role in columns}
+    parts = []
+    for source in each_source(replies):
+        table = _table(source, columns)
+        labels = {role: table.texts(table.need(name)) for role, name in groups.items() if name != "none"}
+        parts.append(_read(table).assign(**labels))
+    rows = pd.concat(parts, ignore_index=True)
     counts, tasks = rows["answer"].str.isdigit(), rows["task"].map(lambda name: task_named(name, check=False))
     reach = rows["answer"].map(lambda answer: 0 if answer.isdigit() else max(2, ord(answer) - ord("A") + 1))
     if tasks.isin(TASKS).all() and (counts == (tasks == "counting")).all() and reach.max() <= 4:
@@ -221,7 +224,8 @@ def item_scores(marked: pd.DataFrame) -> pd.DataFrame:
     items = marked.groupby(["model", "task", "item"], sort=False).agg(
         **{
             name: (name, "first")
-            for name in ("group", "category", "image_type", "answer", "given", "options")
+            for name in ("group", "category", "image_type", "answer", "given", "options", "by", "cluster")
+            if name in marked
         },
         **{
             name: (name, "mean")
@@ -256,113 +260,99 @@ def _chance(items: pd.DataFrame) -> float:
     return float(guess.sum() / len(items)) if len(guess) else np.nan
 
 
-def _accuracy(items: pd.DataFrame, by: list[str]) -> pd.DataFrame:
-    rows, parts = [], {"accuracy": "value", "ci_low": "ci_low", "ci_high": "ci_high"}
-    for key, own in items.groupby(by, sort=False):
-        scored = own[~own["failed"]]
-        share = proportion(scored["right"].sum(), len(scored)) if len(scored) else None
-        row: dict[str, Any] = dict(zip(by, key, strict=True)) | {"n": len(scored)}
-        row |= {name: getattr(share, part, np.nan) for name, part in parts.items()}
-        row |= {"chance": _chance(scored if len(scored) else own), "exact_match": scored["exact"].mean()}
-        if items["asked"].max() > 1:
+_ESTIMATE = ["accuracy", "ci_low", "ci_high", "effective_n"]
+
+
+def _accuracy(items: pd.DataFrame, by: list[str], level: float) -> pd.DataFrame:
+    rows, rotated = [], items["asked"].max() > 1
+    for key, group in items.groupby(by, sort=False):
+        scored = group[~group["failed"]]
+        estimate: tuple[float, ...] = (np.nan,) * 4
+        if len(scored):  # a share of four rotations is still a share of right answers
+            sample = replace(sample_of(scored["right"], clusters=scored.get("cluster")), top=1)
+            estimate = *astuple(mean(sample, level)), min(len(scored), effective_answers(sample, level))
+        row: dict[str, Any] = dict(zip([*by, "n", *_ESTIMATE], [*key, len(scored), *estimate], strict=True))
+        row["chance"] = _chance(scored if len(scored) else group)
+        row["exact_match"] = scored["exact"].mean()
+        if rotated:
             row["all_four"] = (scored["right"][scored["asked"] > 1] == 1).mean()
-        tallies = scored.columns.intersection(["unparsed", "model_labelled"], sort=False)
-        row |= {name: round((scored[name] * scored["asked"]).sum()) for name in tallies}
-        rows.append(row | {"failed": len(own) - len(scored)})
-    return pd.DataFrame(rows, columns=None if rows else [*by, "n", *parts])
+        for name in scored.columns.intersection(["unparsed", "model_labelled"], sort=False):
+            row[name] = round((scored[name] * scored["asked"]).sum())
+        rows.append(row | {"failed": len(group) - len(scored)})
+    return pd.DataFrame(rows, columns=None if rows else [*by, "n", *_ESTIMATE])
 
 # %% ../../nbs/lib/comparebench/scores.ipynb #f9469c73
 def _much_unread(replies: pd.DataFrame) -> pd.DataFrame:
     rows = []
-    for model, own in replies[~replies["failed"]].groupby("model", sort=False):
-        if (share := own["unparsed"].mean()) > MAX_UNREAD:
-            texts = own["text"][own["unparsed"]].map(lambda text: quoted(text) if text else "(nothing)")
-            rows.append((model, len(own), len(texts), share, ", ".join(texts.value_counts().index[:3])))
+    for model, said in replies[~replies["failed"]].groupby("model", sort=False):
+        texts = said["text"][said["unparsed"]].map(lambda text: quoted(text) if text else "(nothing)")
+        share = len(texts) / len(said)
+        if share > MAX_UNREAD:
+            rows.append((model, len(said), len(texts), share, ", ".join(texts.value_counts().index[:3])))
     return pd.DataFrame(rows, columns=["model", "replies", "unread", "share", "examples"])
 
 
-def _notes(unread: pd.DataFrame, replies: pd.DataFrame) -> list[str]:
-    notes = [
-        f"{model} skipped {share:.0%} of the items, which count as wrong."
-        if model.endswith(PERSON)
-        else f"{model}: {share:.0%} of its replies are unread, and count as wrong. For example: {examples}."
-        for model, share, examples in unread[["model", "share", "examples"]].to_numpy()
-    ]
-    if "model_labelled" in replies:
-        read = replies["model_labelled"].sum()
-        notes.append(f"The extractor read {read:,} of the replies. Those readings are model-labelled.")
-    return notes
+def _note(items: pd.DataFrame, much_unread: set[str]) -> str:
+    """What stands beside one model's score on these `items`."""
+    model = items["model"].iloc[0]
+    shares = {}
+    if model in much_unread:
+        shares["skipped" if model.endswith(PERSON) else "unread"] = items["unparsed"].mean()
+    if "model_labelled" in items:
+        shares["model-labelled"] = items["model_labelled"].mean()
+    return ", ".join(f"{max(share, 0.01):.0%} {what}" for what, share in shares.items() if share > 0)
 
 
-def _noted_accuracy(items: pd.DataFrame, much_unread: set[str]) -> pd.DataFrame:
-    """A row for each model and task, with a `note` if any of them needs one."""
-    order, items, notes = items["model"].unique().tolist(), _with_overall(items), []
-    for _, own in items.groupby(["model", "task"], sort=False):
-        model, shares = own["model"].iloc[0], {}
-        if model in much_unread:
-            shares["skipped" if model.endswith(PERSON) else "unread"] = own["unparsed"].mean()
-        if "model_labelled" in own:
-            shares["model-labelled"] = own["model_labelled"].mean()
-        notes.append(
-            ", ".join(f"{max(share, 0.01):.0%} {what}" for what, share in shares.items() if share > 0)
-        )
-    table = _accuracy(items, ["model", "task"])
-    table = table.assign(note=notes) if any(notes) else table
-    return table.sort_values(
-        "model", key=lambda model: model.map(order.index), kind="stable", ignore_index=True
-    )
-
-
-def _layout(table: pd.DataFrame, items: pd.DataFrame) -> pd.DataFrame:
+def _layout(scores: pd.DataFrame, items: pd.DataFrame) -> pd.DataFrame:
     cells: dict[str, dict[str, str]] = {}
-    for row in table.to_dict("records"):
+    for row in scores.to_dict("records"):
         shown = f"{100 * row['accuracy']:.1f} ({100 * row['ci_low']:.0f}–{100 * row['ci_high']:.0f})"
-        shown += f" [{row['note']}]" if row.get("note") else ""
-        cells.setdefault(row["model"], {})[row["task"]] = shown if row["n"] else "all failed"
-    tasks = _with_overall(items).drop_duplicates(["task", "item"]).groupby("task", sort=False)
-    chances = {str(task): _chance(own) for task, own in tasks}
-    cells["(chance)"] = {task: f"{100 * chance:.1f}" for task, chance in chances.items() if chance > 0}
+        if row.get("note"):
+            shown += f" [{row['note']}]"
+        cells.setdefault(row["model"], {})[_part(row["task"], row["by"])] = (
+            shown if row["n"] else "all failed"
+        )
+    groups = _with_overall(items).drop_duplicates(["task", "item"]).groupby(["task", "by"], sort=False)
+    chances = {_part(*key): _chance(group) for key, group in groups}
+    cells["(chance)"] = {part: f"{100 * chance:.1f}" for part, chance in chances.items() if chance > 0}
     return pd.DataFrame(list(cells.values()), pd.Index(cells, name="model"), list(chances)).fillna("")
 
+
+def _part(task: object, group: object) -> str:
+    return f"{task} · {group}" if group else str(task)
+
 # %% ../../nbs/lib/comparebench/scores.ipynb #46462fc0
-def _pairs(replies: pd.DataFrame) -> pd.DataFrame:
-    tasks = []
-    for task, own in _with_overall(replies).groupby("task", sort=False):
-        grid = own.astype({"right": float}).pivot(index=["item", "rotation"], columns="model", values="right")
-        tasks.append(all_pairs(grid[own["model"].unique()].droplevel("rotation")).assign(task=task))
-    pairs = pd.concat([own for own in tasks if len(own)] or [pd.DataFrame()], ignore_index=True)
-    order = ["task", "model", "other", "n", "difference", "ahead", "behind", "p_value", "p_holm", "differs"]
-    order += ["ci_low", "ci_high"]
-    return pairs.rename(columns={"opponent": "other"}).reindex(columns=order).astype({"differs": bool})
+def _askings(replies: pd.DataFrame, items: pd.DataFrame) -> pd.DataFrame:
+    """The replies as `Paired` takes them. Those to an item that failed have no score."""
+    keys = ["model", "task", "item"]
+    rows = replies[[*keys, "rotation", "right"]].merge(items.drop(columns="right"), on=keys)
+    return rows.assign(asking=rows["rotation"], score=rows["right"].astype(float).mask(rows["failed"]))
 
 
-def _against_chance(table: pd.DataFrame) -> pd.DataFrame:
-    rows = table.query("n > 0 and chance > 0").reset_index()[["model", "task", "n", "accuracy", "chance"]]
-    tested = zip(rows["accuracy"], rows["n"], rows["chance"], strict=True)
+def _against_chance(scores: pd.DataFrame, level: float) -> pd.DataFrame:
+    rows = scores.query("n > 0 and chance > 0").reset_index()
+    sizes = rows["effective_n"].round().clip(lower=1).astype(int)
+    tested = zip(rows["accuracy"], sizes, rows["chance"], strict=True)
     p_values = np.array([binomtest(round(share * n), n, chance).pvalue for share, n, chance in tested], float)
-    rows = with_holm(rows.assign(p_value=p_values), "task")
+    rows = rows[["model", "task", "by", "n", "accuracy", "chance"]].assign(p_value=p_values)
+    rows = with_holm(rows, ["task", "by"], level)
     above = rows.pop("differs") & (rows["accuracy"] > rows["chance"])
     return rows.assign(above=above)
 
 # %% ../../nbs/lib/comparebench/scores.ipynb #a049bd1e
 def _letters(replies: pd.DataFrame) -> pd.DataFrame:
-    rows, read = [], replies[(replies["options"] > 0) & (replies["given"] != "")]
+    read = replies[(replies["options"] > 0) & (replies["given"] != "")]
     most = replies["options"].max() or 4
     letters = sorted({*ascii_uppercase[:most], *read["given"]})
-    for model, own in read.groupby("model", sort=False):
-        said, due = (np.array([(own[name] == x).sum() for x in letters]) for name in ("given", "answer"))
-        seen, p_value = said[due > 0], np.nan  # a letter that is never right has no expected share
+    rows = []
+    for model, answers in read.groupby("model", sort=False):
+        said, due = (np.array([(answers[name] == x).sum() for x in letters]) for name in ("given", "answer"))
+        seen = said[due > 0]  # a letter that is never right has no expected share
+        p_value = np.nan
         if due[: min(most, 4)].all() and seen.any():
-            p_value = float(chisquare(seen, due[due > 0] * (seen.sum() / len(own))).pvalue)
-        rows.append((model, len(own), *(said / len(own)), letters[said.argmax()], p_value))
+            p_value = float(chisquare(seen, due[due > 0] * (seen.sum() / len(answers))).pvalue)
+        rows.append((model, len(answers), *(said / len(answers)), letters[said.argmax()], p_value))
     return pd.DataFrame(rows, columns=["model", "n", *letters, "favourite", "p_value"])
-
-
-def _breakdown(items: pd.DataFrame, by: str) -> pd.DataFrame:
-    check_choice("breakdown", by, ["category", "image_type", "count"])
-    if by == "count":
-        items = items[items["options"] == 0].assign(count=lambda rows: rows["answer"].astype(int))
-    return _accuracy(items.sort_values(["model", "task", by]), ["model", "task", by])
 
 
 def _count_errors(replies: pd.DataFrame) -> pd.DataFrame:
@@ -377,52 +367,102 @@ def _failed_by_all(replies: pd.DataFrame) -> list[str]:
     wrong = (~first["right"]).groupby([first["task"], first["item"]], sort=False).sum()
     return list(wrong[wrong == first["model"].nunique()].index.get_level_values("item"))
 
-
-def _in_turn(items: Sequence[Item], chosen: set[str]) -> list[Item]:
-    by_task = [[item for item in items if item.task == task and item.id in chosen] for task in TASKS]
-    return [item for row in zip_longest(*by_task) for item in row if item]
+# %% ../../nbs/lib/comparebench/scores.ipynb #1b0fa987
+def _flaws(replies: pd.DataFrame, items: pd.DataFrame) -> dict[str, "pd.Series[int]"]:
+    person = replies["model"].str.endswith(PERSON)
+    unread = replies["unparsed"]
+    by_item = items.groupby(["task", "item"])
+    models = {
+        "unread": replies["model"][unread & ~person],
+        "cut_off": replies["model"][unread & (replies["status"] == "truncated")],
+        "extracted": replies["model"][replies.get("model_labelled", np.zeros(len(replies), bool))],
+        "skipped": replies["model"][unread & person],
+        "failed": items["model"][items["failed"]],
+        "unrotated": items["model"][(by_item["asked"].transform("max") > 1) & (items["asked"] == 1)],
+    }
+    lacking = by_item.ngroups - items["model"].value_counts()
+    counts = {flaw: names.value_counts() for flaw, names in models.items()}
+    return counts | {"lacking": lacking[lacking > 0].sort_values(ascending=False)}
 
 # %% ../../nbs/lib/comparebench/scores.ipynb #0884c587
+_TAKEN = "model opponent task n accuracy chance difference ci_low ci_high failed note p_value above"
+
+
 @dataclass(frozen=True, repr=False, eq=False)
-class BenchScores(Shown):
-    """`replies` has a row for each reply, and `items` one for each model and item."""
+class BenchScores(Result):
+    """`replies` has a row for each reply, and `items` one for each model and item. `by` names the groups' column."""
+
+    template = "bench.html"
 
     replies: pd.DataFrame
     items: pd.DataFrame
+    by: str | None
+    level: float
+
+    @cached_property
+    def _items(self) -> pd.DataFrame:
+        return self.items if self.by else self.items.assign(by="")
+
+    @cached_property
+    def _scores(self) -> pd.DataFrame:
+        items, keys = _with_overall(self._items), ["model", "task", "by"]
+        scores = _accuracy(items, keys, self.level)
+        notes = [_note(group, set(self.unread["model"])) for _, group in items.groupby(keys, sort=False)]
+        if any(notes):
+            scores["note"] = notes
+        order = self.items["model"].unique().tolist()
+        return scores.sort_values(
+            "model", key=lambda model: model.map(order.index), kind="stable", ignore_index=True
+        )
+
+    @cached_property
+    def _pairs(self) -> pd.DataFrame:
+        askings = _askings(self.replies, self._items).dropna(subset="score")
+        pairs = Paired(_with_overall(askings), ["task", "by"], self.level).pairs
+        order = "task by model opponent n difference ahead behind p_value p_holm differs ci_low ci_high"
+        return pairs[order.split()]
+
+    @cached_property
+    def _chance(self) -> pd.DataFrame:
+        return _against_chance(self._scores, self.level)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:  # type: ignore[override]
+        """A row for each model and task. `unparsed` counts replies, and `failed` the items left out."""
+        return named_groups(self._scores.drop(columns="effective_n"), self.by)
+
+    @cached_property
+    def pairs(self) -> pd.DataFrame:  # type: ignore[override]
+        """For each task and two models: the test, and the items on which the first is `ahead` and `behind`."""
+        return named_groups(self._pairs, self.by)
+
+    @cached_property
+    def chance(self) -> pd.DataFrame:
+        """Whether each score is `above` guessing, by the exact binomial test with Holm's correction within the task."""
+        return named_groups(self._chance, self.by)
+
+    @cached_property
+    def layout(self) -> pd.DataFrame:
+        """The paper's Table 2: model × task, as percentages with their intervals, above the chance level."""
+        return _layout(self._scores, self._items)
+
+    def breakdown(self, by: str) -> pd.DataFrame:
+        """Accuracy by `category`, `image_type` or true `count`."""
+        check_choice("breakdown", by, ["category", "image_type", "count"])
+        items, keys = self.items, ["model", "task", by]
+        if by == "count":
+            items = items[items["options"] == 0].assign(count=lambda rows: rows["answer"].astype(int))
+        return _accuracy(items.sort_values(keys), keys, self.level).drop(columns="effective_n")
 
     @cached_property
     def unread(self) -> pd.DataFrame:
         """The models with over 10% of their replies unread: how many, and up to three `examples`, commonest first."""
         return _much_unread(self.replies)
 
-    @cached_property
+    @property
     def notes(self) -> list[str]:
         """What a reader of the scores must know about how the replies were read."""
-        return _notes(self.unread, self.replies)
-
-    @cached_property
-    def table(self) -> pd.DataFrame:
-        """A row for each model and task. `unparsed` counts replies, and `failed` the items left out."""
-        return _noted_accuracy(self.items, set(self.unread["model"]))
-
-    @cached_property
-    def layout(self) -> pd.DataFrame:
-        """The paper's Table 2: model × task, as percentages with their intervals, above the chance level."""
-        return _layout(self.table, self.items)
-
-    @cached_property
-    def pairs(self) -> pd.DataFrame:
-        """For each task and two models: the items on which the first is `ahead` and `behind`, and the test."""
-        return _pairs(self.replies.merge(self.items.loc[~self.items["failed"], ["model", "task", "item"]]))
-
-    @cached_property
-    def chance(self) -> pd.DataFrame:
-        """Whether each score is `above` guessing, by the exact binomial test with Holm's correction within the task."""
-        return _against_chance(self.table)
-
-    def breakdown(self, by: str) -> pd.DataFrame:
-        """Accuracy by `category`, `image_type` or true `count`."""
-        return _breakdown(self.items, by)
+        return self._paragraphs("caveats")
 
     @cached_property
     def counting(self) -> pd.DataFrame:
@@ -439,66 +479,109 @@ class BenchScores(Shown):
         """The items that every model answered, and got wrong as they were first shown."""
         return _failed_by_all(self.replies)
 
-    def hardest_items(self, items: Sequence[Item], most: int = 8) -> list[Item]:
-        """Up to `most` of `items` that every model failed, from each task in turn."""
-        return _in_turn(items, set(self.hardest))[:most]
+    def _verdicts(self) -> Iterator[tuple[pd.DataFrame, Leader | None, pd.DataFrame, pd.DataFrame]]:
+        """For each task and group: its scores, its leader, its pairs and its tests against chance."""
+        parts = _with_overall(self._items)[["task", "by"]].drop_duplicates()
+        if parts["task"][parts["task"] != "counting"].nunique() == 2:  # overall would repeat the one task
+            parts = parts[parts["task"] != "overall"]
+        for task, group in parts.sort_values(
+            "task", key=lambda task: task != "overall", kind="stable"
+        ).to_numpy():
+            scores, pairs, chance = (
+                rows[(rows["task"] == task) & (rows["by"] == group)]
+                for rows in (self._scores, self._pairs, self._chance)
+            )
+            leader = find_leader(scores.set_index("model")["accuracy"], pairs) if scores["n"].any() else None
+            yield scores, leader, pairs, chance.sort_values("accuracy", ascending=False, kind="stable")
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Accuracy by task and model, with intervals."""
         from vlmcap.comparebench.report import plot_tasks
 
-        return plot_tasks(self.table, ax)
-
-    def save(self, results: "Results", items: Sequence[Item] = ()) -> "list[Figure]":
-        """Add the answer, tables, figures and failures to `results`, and return the figures. Pictures need the `items`."""
-        from vlmcap.comparebench.report import save_report
-
-        names = ("layout", "table", "replies", "items", "pairs", "chance", "unread", "letters", "counting")
-        tables = {name: getattr(self, name) for name in names}
-        tables |= {f"by_{by}": self.breakdown(by) for by in ("category", "image_type", "count")}
-        return save_report(results, tables, items, self.hardest_items(items), len(self.hardest))
+        parts = list(map(_part, self._scores["task"], self._scores["by"]))
+        return plot_tasks(self._scores.assign(task=parts), ax, self.level)
 
     @checked
     def report(
         self, out: PathLike, *, items: TableLike | None = None, columns: Mapping[str, str] | None = None
     ) -> Path:
-        """Write `index.html` with its tables and figures to the folder `out`, and return the README. `items` is the set."""
-        from vlmcap.figures.reports import report_folder
+        """Write the report, and return its page.
 
-        title = "CompareBench" if is_comparebench(self.replies) else "Benchmark scores"
-        with report_folder(out, title) as results:
-            self.save(results, [] if items is None else read_items(items, columns=columns))
-        return results.folder / "README.md"
+        Parameters
+        ----------
+        out
+            A folder for `index.html` with its tables and figures, or an HTML file for the page alone.
+        items
+            The set, for the pictures of the failures.
+        columns
+            Where the set has its `image`, `question` and other roles.
+        """
+        from vlmcap.comparebench import report
 
-    def _shown(self) -> tuple[pd.DataFrame, str]:
-        return self.layout, "".join(f"{note}\n" for note in self.notes)
+        return self._report(
+            out, items=[] if items is None else read_items(items, columns=columns), report=report
+        )
+
+    @cached_property
+    def _facts(self) -> dict[str, Any]:
+        return {
+            "comparebench": is_comparebench(self.replies),
+            "flaws": _flaws(self.replies, self.items),
+            "reworded": differently_asked(self.replies),
+        }
+
+    def _displayed(self) -> pd.DataFrame:
+        return self.table if self.by else self.layout
 
 # %% ../../nbs/lib/comparebench/scores.ipynb #ca164ad1
-@checked
-def score_bench(
-    replies: RepliesLike, *, columns: Mapping[str, str] | None = None, extractor: Extractor | None = None
-) -> BenchScores:
-    """Score saved replies. This is `vlmcap.score_bench`, but for an `extractor` that maps prompts to texts."""
-    marked = marked_replies(replies, columns=columns, extractor=extractor)
-    if (models := marked["model"].nunique()) > MAX_MODELS:
-        raise VlmcapError(
-            f"There are {models:,} models, over the limit of {MAX_MODELS}. Check the model column."
-        )
-    items = item_scores(marked)
-    for model, failed in items.groupby("model", sort=False)["failed"].sum().items():
-        if failed:
-            warn(f"{model}: {counted(failed, 'item')} left out, as a call failed or is missing.")
-    if len(items) < models * items.groupby(["task", "item"]).ngroups:
-        warn("The models did not all get the same items. Only the paired tests compare them fairly.")
-    if reworded := differently_asked(marked):
+def _warn(scores: BenchScores) -> None:
+    replies, items = scores.replies, scores.items
+    for model, failed in items["model"][items["failed"]].value_counts(sort=False).items():
+        warn(f"{model}: {counted(failed, 'item')} left out, as a call failed or is missing.")
+    asked = items.assign(item=items["task"] + "\n" + items["item"], score=items["right"].fillna(0))
+    for note in Paired(asked, ["by"] if scores.by else []).notes:  # of items that were never asked
+        warn(note)
+    reworded = differently_asked(replies)
+    if reworded:
         warn(f"{counted(reworded, 'item')} did not have the same prompt for everyone. Wording moves scores.")
-    scores = BenchScores(marked, items)
-    mistyped = marked[marked["model"].str.endswith(PERSON) & marked["unparsed"] & (marked["text"] != "")]
+    mistyped = replies[replies["model"].str.endswith(PERSON) & replies["unparsed"] & (replies["text"] != "")]
     for model, item, text in mistyped[["model", "item", "text"]].to_numpy()[:5]:
         warn(f"{model}: {quoted(text)} is no answer to {quoted(item)}, and counts as a skip.")
     unread = scores.unread[["model", "share"]].to_numpy()
-    if shares := [f"{model} ({share:.0%})" for model, share in unread if not model.endswith(PERSON)]:
+    shares = [f"{model} ({share:.0%})" for model, share in unread if not model.endswith(PERSON)]
+    if shares:
         warn(
             f"Many replies are unread: {', '.join(shares)}. The options' texts, or an --extractor, would read more."
         )
+
+
+@checked
+def score_bench(
+    replies: RepliesLike,
+    *,
+    columns: Mapping[str, str] | None = None,
+    cluster: str | None = None,
+    by: str | None = None,
+    level: float = 0.95,
+    extractor: Extractor | None = None,
+) -> BenchScores:
+    """Score saved replies. This is `vlmcap.score_bench`, but for an `extractor` that maps prompts to texts."""
+    check_level(level)
+    by = None if by == "task" else by  # every table is by task already
+    named = {"cluster": cluster, "by": by} | dict(columns or {})
+    marked = marked_replies(
+        replies, columns={role: name for role, name in named.items() if name}, extractor=extractor
+    )
+    models = marked["model"].nunique()
+    if models > MAX_MODELS:
+        raise VlmcapError(
+            f"There are {models:,} models, over the limit of {MAX_MODELS}. Check the model column."
+        )
+    scores = BenchScores(
+        marked,
+        item_scores(marked),
+        group_column(named["by"], _TAKEN.split()) if "by" in marked else None,
+        level,
+    )
+    _warn(scores)
     return scores

@@ -185,9 +185,14 @@ def _supports(ours: Sequence[_Part], theirs: Sequence[_Part], vectors: dict[str,
 
 
 def find_support(
-    captions: Sequence[str], references: Sequence[Sequence[str]], embedder: Embedder, entailer: Entailer
+    captions: Sequence[str],
+    references: Sequence[Sequence[str]],
+    embedder: Embedder | None = None,
+    entailer: Entailer | None = None,
 ) -> list[tuple[list[Support], list[Support]]]:
     """For each caption, the support of its claims that say something new, and that of its references' claims."""
+    embedder = embedder or TextEmbedder()
+    entailer = entailer or Entailer()
     parts = {text: [part for part in _parts(text) if part.words] for text in {*captions, *chain(*references)}}
     texts = sorted({text for part in chain(*parts.values()) for text in (part.text, *part.words)})
     vectors = dict(zip(texts, embedder.texts(texts)[0] if texts else [], strict=True))

@@ -25,8 +25,8 @@ from ..files.images import ImagesLike
 from ..files.read import Role, find_roles, open_sheet, read, say
 from ..files.tables import TableLike
 from ..files.text import PathLike
-from ..metrics.correlate import Correlations, correlate, metric_label
-from ..metrics.scores import IMAGE_METRICS, TEXT_METRICS
+from ..metrics.correlate import Correlations, correlate
+from ..metrics.scores import METRICS, metric_label
 from ..result import Result
 from ..stats.curves import Curve, fit_curve, plausible_curves
 from ..stats.estimates import Floats
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MEASURES = ("seconds_per_epoch", "val_cider", "cider_shuffled", "cider_constant")
-_KNOWN = [*TEXT_METRICS, "spice", "clip", *IMAGE_METRICS]
+_KNOWN = [*(name for name, metric in METRICS.items() if not metric.columns), "clip"]
 
 # %% ../../nbs/lib/scaling/curve.ipynb #b6c7fe70
 def _rounded(values: Iterable[float], digits: int) -> list[float]:

@@ -7,4 +7,4 @@ from .estimates import holm as holm
 from .estimates import mean_of as mean_of
 from .estimates import proportion as proportion
 from .mcnemar import McNemar as McNemar
-from .paired import mean_interval as mean_interval
+from .paired import Paired as Paired

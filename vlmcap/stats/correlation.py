@@ -39,7 +39,8 @@ def _orders(n: int) -> Ints:
 
 
 def _shuffled_p_value(x: Floats, y: Floats, method: str) -> float:
-    n, order = len(x), np.lexsort([y, x])  # sorted, so that the order of the rows changes nothing
+    n = len(x)
+    order = np.lexsort([y, x])  # sorted, so that the order of the rows changes nothing
     one, other = ((2 * stats.rankdata(values[order]) - n - 1).astype(np.int8) for values in (x, y))
     if method != "spearman" and len(set(one)) == len(set(other)) == n:
         return float(stats.kendalltau(x, y, method="exact").pvalue)
@@ -59,28 +60,38 @@ def _varies(x: Floats, y: Floats) -> bool:
 
 
 def correlation(
-    x: Floats, y: Floats, method: str, *, cluster: Ints | None = None, resamples: int = 500, seed: int = 0
+    x: Floats,
+    y: Floats,
+    method: str,
+    *,
+    cluster: Ints | None = None,
+    level: float = 0.95,
+    resamples: int = 500,
+    seed: int = 0,
 ) -> Estimate:
-    """The coefficient with its 95% interval. It is NaN for a constant column or fewer than three rows."""
+    """The coefficient with its interval. It is NaN for a constant column or fewer than three rows."""
     if not _varies(x, y):
         return Estimate(np.nan, np.nan, np.nan, np.nan)
-    found, n = METHODS[method](x, y), len(x)
-    r = float(found.statistic)
+    test = METHODS[method](x, y)
+    n = len(x)
+    r = float(test.statistic)
     p_value = (
-        _shuffled_p_value(x, y, method) if method != "pearson" and n <= _FEW_ROWS else float(found.pvalue)
+        _shuffled_p_value(x, y, method) if method != "pearson" and n <= _FEW_ROWS else float(test.pvalue)
     )
     if cluster is not None:
-        random, draws, groups = np.random.RandomState(seed), [], cluster.max() + 1
+        random = np.random.RandomState(seed)
+        groups = cluster.max() + 1
+        draws = []
         for _ in range(resamples):
             times = np.bincount(random.randint(groups, size=groups), minlength=groups)
             rows = np.repeat(np.arange(n), times[cluster])
             if _varies(x[rows], y[rows]):
                 draws.append(METHODS[method](x[rows], y[rows]).statistic)
-        low, high = np.quantile(draws, [0.025, 0.975])
+        low, high = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2])
         resampled = 2 * special.stdtr(groups - 1, -abs(r) / max(float(np.std(draws)), 1e-15))
         return Estimate(r, float(low), float(high), float(np.maximum(resampled, p_value)))
     spread, lost = {"pearson": (1, 3), "spearman": (1 + r**2 / 2, 3)}.get(method, (0.437, 4))
-    reach = special.ndtri(0.975) * np.sqrt(spread / (n - lost)) if n > lost else np.inf
+    reach = special.ndtri((1 + level) / 2) * np.sqrt(spread / (n - lost)) if n > lost else np.inf
     # A perfect rank order says only that no pair was swapped, so it is taken as half a swap.
     edge = 1 - {"pearson": 1e-15, "spearman": 6 / (n**3 - n)}.get(method, 2 / (n**2 - n))
     low, high = np.tanh(np.arctanh(np.clip(r, -edge, edge)) + np.array([-reach, reach]))
