@@ -156,7 +156,7 @@ class Study(Outputs):
             for name in listed["files"].keys() - {index.name, "README.md"}:
                 write_file(self.folder / name, Path(draft, name).read_bytes())
             if page:
-                write_file(self.page(page, "The whole report.", source="measured"), index.read_bytes())
+                write_file(self.page(**listed["pages"][0] | {"name": page}), index.read_bytes())
         for kind in ("figures", "tables"):
             for entry in listed[kind]:
                 self._list(kind, **entry)
