@@ -26,7 +26,6 @@ from vlmcap.comparebench.build import Pool, choose
 from vlmcap.comparebench.items import SCENES_ONLY, read_items, rotated
 from vlmcap.comparebench.sources import read_histcaps, read_tallies, span_of_years, table_or_boxes
 from vlmcap.files.images import encode_image, load_image
-from vlmcap.files.tables import read_table
 from vlmcap.scenes import SHAPES, measured, scattered
 
 SPANS = st.lists(st.tuples(st.integers(0, 30), st.sampled_from([0, 0, 1, 9])), min_size=1, max_size=12)
@@ -297,7 +296,7 @@ def test_files_shaped_like_the_release(release, datasets, provider, cli):
     file = next(release.rglob("Tally*"))
     pd.read_parquet(file).rename(columns={"vlm_question": "ask"}).to_parquet("mine.parquet")
     command = ["bench", "run", "mine.parquet", "--model", "openai:m", "--dry-run", "--format", "json"]
-    assert cli(*command).refused("--task")
+    assert cli(*command, "--column", "question=ask").refused("--task")
     assert cli(*command, "--task", "counting").refused("no column 'question'", "'ask'")
     assert cli(*command, "--task", "counting", "--column", "question=ask").records[0]["requests"] == 1
 
@@ -378,7 +377,7 @@ def test_a_count_of_some_people_is_no_count_of_people(pictures, cli):
 
 def test_a_columns_other_rows_settle_a_date_or_it_is_named():
     def days(*dates):
-        rows = read_histcaps(read_table({"image": list(range(len(dates))), "date": list(dates)}))
+        rows = read_histcaps({"image": list(range(len(dates))), "date": list(dates)})
         return [round((rows[end][0] - 1930) * 366) for end in ("start", "end")]
 
     assert days("01/02/1930", "13/01/1930") == [31, 32]

@@ -14,9 +14,9 @@ import vlmcap
 from vlmcap import VlmcapError, VlmcapWarning
 from vlmcap.files.captions import read_model_captions, read_references
 from vlmcap.metrics.ngrams import bleu, ngram_scores
-from vlmcap.metrics.scores import paired_test
 from vlmcap.metrics.tokenizer import tokenize
 from vlmcap.stats.estimates import Pooled
+from vlmcap.stats.paired import corpus_difference
 
 pytestmark = pytest.mark.usefixtures("shared_cache")
 REFERENCES = {
@@ -110,7 +110,7 @@ def test_the_command_compares_systems_and_joins_official_spice(cli):
     Path("spice.csv").write_text("system,SPICE\nq,0.1\np,0.2\n")
     command = ["score", "captions.jsonl", "--references", "references.json", "--format", "json"]
     assert [
-        (row["system"], row["n"], row["SPICE"]) for row in cli(*command, "--join", "spice.csv").records
+        (row["model"], row["n"], row["SPICE"]) for row in cli(*command, "--join", "spice.csv").records
     ] == [("p", 3, 0.2), ("q", 3, 0.1)]
     (pair,) = cli(*command, "--metrics", "rouge_l", "--show", "pairs").records
     assert pair["p_value"] == pytest.approx(
@@ -323,7 +323,7 @@ def test_equal_systems_seldom_differ_in_bleu_on_few_images(two_people, n):
     rng, p_values = np.random.default_rng(0), []
     for _ in range(400):
         images = rng.choice(1000, n, replace=False)
-        found = paired_test(*(Pooled(own[images], partial(bleu, order=4)) for own in two_people))
+        found = corpus_difference(*(Pooled(own[images], partial(bleu, order=4)) for own in two_people))
         assert found.p_value < 0.05 or found.ci_low - 1e-9 <= 0 <= found.ci_high + 1e-9
         p_values.append(found.p_value)
     assert np.mean(np.array(p_values) < 0.05) <= 0.07
@@ -339,7 +339,9 @@ def test_the_randomisation_test_equals_scipys(two_people):
             lambda *sides: np.subtract(*(Pooled(both[rows.astype(int)], score).value for rows in sides)),
             permutation_type="samples",
         )
-        assert paired_test(*pair).p_value == pytest.approx(max(exact.pvalue, pair[0].minus(pair[1]).p_value))
+        assert corpus_difference(*pair).p_value == pytest.approx(
+            max(exact.pvalue, pair[0].minus(pair[1]).p_value)
+        )
 
 
 def test_a_row_of_totals_is_no_system(cli):

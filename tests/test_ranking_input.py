@@ -68,12 +68,10 @@ def test_the_output_names_the_cluster_column_and_flags_override_guesses(cli):
     pd.DataFrame({"prompt": VOTES.image, "photo": VOTES.image % 4, "won": WINNER, "lost": LOSER}).to_csv(
         "v.csv"
     )
-    assert cli("rank", "v.csv").refused("no known layout", "--winner")
-    assert "clustered by prompt (12" in cli("rank", "v.csv", "--winner", "won", "--loser", "lost").err
-    assert (
-        "clustered by photo (4"
-        in cli("rank", "v.csv", "--winner", "won", "--loser", "lost", "--cluster", "Photo").err
-    )
+    named = ["--column", "winner=won", "--column", "loser=lost"]
+    assert cli("rank", "v.csv").refused("no known layout", "--column ROLE=NAME")
+    assert "clustered by prompt (12" in cli("rank", "v.csv", *named).err
+    assert "clustered by photo (4" in cli("rank", "v.csv", *named, "--cluster", "Photo").err
 
 
 @pytest.mark.parametrize(
@@ -204,7 +202,7 @@ CASES = Path(__file__).parent / "cases/votes"
 CLEAN = pd.read_csv(CASES / "clean.csv")
 OPTIONS = {
     "one-two-zero.json": "--column winner=preference --label 1=left --label 2=right --label 0=tie",
-    "label-studio.json": "--column left=data.model_a --right data.model_b "
+    "label-studio.json": "--column left=data.model_a --column right=data.model_b "
     "--column winner=annotations.0.result.0.value.choices.0",
 }
 

@@ -11,7 +11,7 @@ import math
 import re
 from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -25,6 +25,7 @@ from PIL import Image, ImageOps
 
 from .items import PROPERTIES, Item, item_id, save_items, task_named
 from vlmcap.comparebench.sources import (
+    ROLES,
     read_histcaps,
     read_points,
     read_tallies,
@@ -34,6 +35,7 @@ from vlmcap.comparebench.sources import (
 )
 from ..errors import VlmcapError, checked, counted, listed, listing, warn
 from ..files.images import ImagesLike, encode_image, image_files, kept_picture, load_image
+from ..files.read import check_columns, find_roles, read
 from ..files.tables import TableLike
 from ..files.text import PathLike, as_path, beside, is_path, plural
 from ..runtime import progress_bar
@@ -72,13 +74,15 @@ def choose(
     pools: Sequence[Pool], *, margin: float, relative: bool, random: Random, safer: float = 0
 ) -> Iterator[Four]:
     """Items, until the pools have no more to give. Those that lead by a `safer` margin come first."""
-    uses, made = Counter[Hashable](), set[tuple[int, bool, frozenset[int]]]()
+    uses: Counter[Hashable] = Counter()
+    made: set[tuple[int, bool, frozenset[int]]] = set()
 
     def find(number: int, greatest: bool, lead: float) -> list[int] | None:
         pool = pools[number]
         order = sorted(range(len(pool.names)), key=lambda k: (uses[pool.names[k]], random.random()))
         for winner in order:
-            members, beaten = [winner], set(_beaten(pool, winner, greatest, lead, relative))
+            members = [winner]
+            beaten = set(_beaten(pool, winner, greatest, lead, relative))
             for other in order if len(beaten) >= 3 else ():
                 if other in beaten and all(pool.apart(other, member) for member in members):
                     members.append(other)
@@ -89,7 +93,7 @@ def choose(
 
     order = random.sample(range(len(pools)), len(pools))
     turns = [(number, (k + sweep) % 2 == 0) for sweep in (0, 1) for k, number in enumerate(order)]
-    letters = list[int]()
+    letters: list[int] = []
     for lead in dict.fromkeys([max(safer, margin), margin]):
         waiting = deque(turns)
         while waiting:
@@ -99,7 +103,8 @@ def choose(
                 made.add((number, greatest, frozenset(members)))
                 uses.update(pools[number].names[k] for k in members)
                 letters = letters or random.sample(range(4), 4)
-                answer, others = letters.pop(), random.sample(members[1:], 3)
+                answer = letters.pop()
+                others = random.sample(members[1:], 3)
                 yield Four(number, [*others[:answer], members[0], *others[answer:]], answer, greatest, lead)
 
 # %% ../../nbs/lib/comparebench/build.ipynb #ae50f5f7
@@ -124,7 +129,9 @@ def _counted_things(question: str, category: str) -> str:
         question,
         re.IGNORECASE,
     )
-    return asked[1] if asked else "" if question else plural(category)
+    if asked:
+        return asked[1]
+    return "" if question else plural(category)
 
 
 def counting_items(tallies: pd.DataFrame, random: Random) -> Iterator[Draft]:
@@ -152,6 +159,10 @@ def _choice(four: Four, rows: pd.DataFrame, values: list[Any]) -> dict[str, Any]
     }
 
 # %% ../../nbs/lib/comparebench/build.ipynb #04796ead
+def _pool(names: Any, low: Any, high: Any) -> Pool:
+    return Pool(names.tolist(), low.to_numpy(float), high.to_numpy(float))
+
+
 def _grid(rows: pd.DataFrame, size: tuple[int, int], grey: bool) -> Image.Image:
     panels = [load_image(path, max_side=_LONGEST_SIDE) for path in rows["path"]]
     return lettered_grid(
@@ -171,7 +182,7 @@ def quantity_items(
         )
     named = named[usable].drop_duplicates(["image", "things"])
     kinds = [rows for _, rows in named.groupby(named["things"].str.lower())]
-    pools = [Pool(rows["image"].tolist(), (n := rows["count"].to_numpy(float)), n) for rows in kinds]
+    pools = [_pool(rows["image"], rows["count"], rows["count"]) for rows in kinds]
     for four in choose(pools, margin=margin, relative=False, random=random, safer=safer):
         if four.margin < safer:
             warn(
@@ -189,7 +200,7 @@ def quantity_items(
 
 def temporal_items(dated: pd.DataFrame, random: Random, margin: float, grey: bool) -> Iterator[Draft]:
     """Which of four scenes is the earliest, or the latest."""
-    pool = Pool(dated["image"].tolist(), dated["start"].to_numpy(float), dated["end"].to_numpy(float))
+    pool = _pool(dated["image"], dated["start"], dated["end"])
     for four in choose([pool], margin=margin, relative=False, random=random):
         rows = dated.iloc[four.members].assign(image_type="real")
         word = "latest" if four.greatest else "earliest"
@@ -202,25 +213,22 @@ def temporal_items(dated: pd.DataFrame, random: Random, margin: float, grey: boo
 
 # %% ../../nbs/lib/comparebench/build.ipynb #be12cfcd
 def _apart(rows: list[tuple[float, float, float]], one: int, other: int) -> bool:
-    (x, y, aspect), (other_x, other_y, _) = rows[one], rows[other]
+    x, y, aspect = rows[one]
+    other_x, other_y, _ = rows[other]
     return math.hypot((x - other_x) * aspect, y - other_y) / max(aspect, 1) >= DOT_SPACING
 
 
 def dotted_items(points: pd.DataFrame, random: Random, margin: float) -> Iterator[Draft]:
     """Which of four marked things in one image measures the most, or the least."""
     groups = [rows for _, rows in points.groupby(["image", "property"])]
-    pools = [
-        Pool(
-            rows.index.tolist(),
-            (values := rows["value"].to_numpy(float)),
-            values,
-            partial(_apart, rows[["x", "y", "aspect"]].to_numpy().tolist()),
-        )
-        for rows in groups
-    ]
+    pools = []
+    for rows in groups:
+        apart = partial(_apart, rows[["x", "y", "aspect"]].to_numpy().tolist())
+        pools.append(replace(_pool(rows.index, rows["value"], rows["value"]), apart=apart))
     for four in choose(pools, margin=margin, relative=True, random=random):
         rows = groups[four.pool].iloc[four.members]
-        task, greatest, least = PROPERTIES[name := rows["property"].iloc[0]]
+        name = rows["property"].iloc[0]
+        task, greatest, least = PROPERTIES[name]
         things = "object" if task == "geometry" else "object or point"
         fields = _choice(four, rows.iloc[:1], rows["value"].tolist()) | {
             "question": f"Which marked {things} is {greatest if four.greatest else least}?",
@@ -240,28 +248,29 @@ def _records(
     source: TableLike, images: ImagesLike | None, columns: Mapping[str, str] | None, clear: bool
 ) -> dict[str, pd.DataFrame]:
     """The records for each task that `source` can serve."""
-    table = table_or_boxes(source, clear=clear, columns=columns)
-    files = image_files(table.texts(table.column("image")), beside(source) if images is None else images)
-    kinds = {"property", "x", "count", "date"} & table.roles.keys()
-    kinds = kinds & set(columns or ()) or kinds  # what the user named says what the table is for
+    sheet = table_or_boxes(source, clear=clear, columns=columns)
+    named = dict({} if sheet.layout else columns or {})
+    check_columns([sheet], named)
+    kinds = {"property", "x", "count", "date"} & find_roles(sheet, ROLES, named).keys()
+    kinds = kinds & named.keys() or kinds  # what the user named says what the table is for
+    image = {role: name for role, name in named.items() if role == "image"}
+    names = read(sheet, {"image": ROLES["image"]}, image, quiet=True)["image"]
+    files = image_files(names, beside(source) if images is None else images)
     if kinds & {"property", "x"}:
-        points = read_points(table, files)
-        found = {
-            str(task): rows
-            for task, rows in points.groupby([PROPERTIES[name][0] for name in points["property"]])
-        }
+        points = read_points(sheet, files, named)
+        tasks = [PROPERTIES[name][0] for name in points["property"]]
+        found = {str(task): rows for task, rows in points.groupby(tasks)}
     elif "count" in kinds:
         found = dict.fromkeys(
-            ["counting", "quantity"], read_tallies(table).assign(boxed=bool(table.find("boxed")))
+            ["counting", "quantity"], read_tallies(sheet, named).assign(boxed=sheet.has("boxed"))
         )
     elif kinds:
-        found = {"temporal": read_histcaps(table)}
+        found = {"temporal": read_histcaps(sheet, named)}
     else:
         raise VlmcapError(
-            f"{table.name} needs a column count, a column date, or the columns x, y, property and value.\n"
+            f"{sheet.name} needs a column count, a column date, or the columns x, y, property and value.\n"
             "Name others with --column, as in --column date=taken."
         )
-    table.say()
     return {task: rows.assign(path=rows["image"].map(files)) for task, rows in found.items()}
 
 
@@ -286,24 +295,27 @@ def _drafts(
 
 # %% ../../nbs/lib/comparebench/build.ipynb #04f0247d
 def _finished(task: str, draft: Draft, folder: Path) -> Item:
-    details, data = dict(draft.fields), encode_image(draft.picture)
+    details = dict(draft.fields)
+    data = encode_image(draft.picture)
     if "points" in details:
         details["unmarked"] = kept_picture(data, folder)
         data = encode_image(lettered_dots(load_image(data), details["points"]))
-    own = {name: details.pop(name, "") for name in ("question", "answer", "group", "category", "image_type")}
+    fields = {
+        name: details.pop(name, "") for name in ("question", "answer", "group", "category", "image_type")
+    }
     return Item(
-        item_id(task, data, own["question"]), task, kept_picture(data, folder), **own, details=details
+        item_id(task, data, fields["question"]), task, kept_picture(data, folder), **fields, details=details
     )
 
 
 def _built(task: str, drafts: Iterator[Draft], items: int, folder: Path) -> list[Item]:
-    own = {}
+    built = {}
     with progress_bar(items, task, "item") as bar:
         for draft in islice(drafts, items):
             item = _finished(task, draft, folder)
-            own[item.id] = item
+            built[item.id] = item
             bar.update()
-    return list(own.values())
+    return list(built.values())
 
 
 def _summary(task: str, items: Sequence[Item], margin: float | None) -> dict[str, Any]:
@@ -336,10 +348,16 @@ def build_bench(
     ----------
     source
         The word `"scenes"`, COCO-style boxes, or a table of counts, dates or points.
-    tasks, items
-        By default all the tasks that the source can serve, and up to this many items of each.
+    out
+        The folder of the set.
+    tasks
+        The tasks to build, by default all that the source can serve.
     images
-        By default those in the table's folder.
+        The images, by default those in the table's folder.
+    items
+        The most items to build for each task.
+    seed
+        The seed of the random choices.
     margin
         The least by which the answer leads. By default 1 object, 1 year or 0.15, and 2 boxes if they allow it.
     grey
@@ -357,9 +375,8 @@ def build_bench(
     chosen = list(dict.fromkeys(map(task_named, listed(tasks)))) or offered
     if lacking := [task for task in chosen if task not in offered]:
         raise VlmcapError(f"{name} can make {listing(offered)} items, but not {listing(lacking)}.")
-    if margin is not None and not (
-        0 <= margin < math.inf and len({MARGINS[t] for t in chosen if t in MARGINS}) == 1
-    ):
+    units = {MARGINS[task] for task in chosen if task in MARGINS}
+    if margin is not None and not (0 <= margin < math.inf and len(units) == 1):
         raise VlmcapError(
             "A margin must be 0 or more, and its unit depends on the task. Name one with --task."
         )
@@ -368,14 +385,14 @@ def build_bench(
         for task in chosen:
             random = Random(f"{task} {seed}")
             rows = records[task] if records else _rendered(task, items, Path(scratch), random)
-            built[task] = own = _built(task, _drafts(task, rows, random, margin, grey), items, Path(scratch))
-            if len(own) < items:
+            built[task] = _built(task, _drafts(task, rows, random, margin, grey), items, Path(scratch))
+            if len(built[task]) < items:
                 warn(
-                    f"{name} gives only {counted(len(own), task + ' item')} with one right answer, not {items}."
+                    f"{name} gives only {counted(len(built[task]), task + ' item')} with one right answer, not {items}."
                 )
         if not any(built.values()):
             raise VlmcapError(
                 f"{name} has no four candidates of which one leads by the margin. Add rows, or lower --margin."
             )
         save_items(chain(*built.values()), as_path(out))
-    return pd.DataFrame([_summary(task, own, margin) for task, own in built.items()])
+    return pd.DataFrame([_summary(task, built[task], margin) for task in built])

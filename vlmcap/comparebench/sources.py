@@ -11,35 +11,43 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date
 from itertools import cycle, islice
 from pathlib import Path
 from random import Random
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from .items import PROPERTIES, group_and_category, role_texts
+from .items import PROPERTIES, group_and_category
 from ..errors import VlmcapError, counted, listing, quoted, warn
 from ..files.captions import IMAGE
+from ..files.cells import header_key, refuse, row_error
 from ..files.images import encode_image, load_image
-from ..files.tables import Role, Table, TableLike, header_key, read_table
-from ..files.text import as_path, is_path, read_json, singular, write_file
+from ..files.read import Columns, Role, find_roles, open_sheet, read
+from ..files.tables import Sheet, Source, TableLike
+from ..files.text import is_path, singular, write_file
 from ..scenes import COLOURS, SHAPES, Scene, in_perspective, measured, scattered
 
 # %% ../../nbs/lib/comparebench/sources.ipynb #efddf801
 ROLES = {
     "image": IMAGE,
-    "count": Role(["count", "gt_answer"], ["answer"]),
-    "category": Role(["category"], ["categories", "class", "object"]),
-    "question": Role(["question"], ["vlm_question"]),
+    "count": Role(["count", "gt_answer"], ["answer"], "count"),
+    "category": Role(["category"], ["categories", "class", "object"], "value", default=""),
+    "question": Role(["question"], ["vlm_question"], default=""),
     "date": Role(["date"], ["year", "years", "span", "year_from"]),
-    "tag": Role(["tag"], ["historical_tag"]),
-} | {name: Role([name]) for name in ("year_to", "x", "y", "property", "value", "image_type")}
+    "year_to": Role(),
+    "tag": Role(["tag"], ["historical_tag"], default=""),
+    "property": Role(),
+    "image_type": Role(default=""),
+} | dict.fromkeys(["x", "y", "value"], Role(kind="number"))
 
 
-def _with_roles(table: Table) -> Table:
-    return table if table.roles else read_table(table, roles=ROLES)
+def _read(source: TableLike | Sheet, columns: Columns, *roles: str) -> pd.DataFrame:
+    named = {role: name for role, name in (columns or {}).items() if role in roles}
+    return read(source, {role: ROLES[role] for role in roles}, named)
 
 # %% ../../nbs/lib/comparebench/sources.ipynb #ae150152
 Box = Mapping[str, Any]
@@ -51,14 +59,17 @@ _ASKED_AS = {"tv": "televisions or monitors", "cup": "cups or tumblers"}
 
 def _within(box: Box, other: Box) -> float:
     """The share of `box` that lies in `other`."""
-    (x, y, w, h), (left, top, width, height) = box["bbox"], other["bbox"]
-    across, down = min(x + w, left + width) - max(x, left), min(y + h, top + height) - max(y, top)
+    x, y, w, h = box["bbox"]
+    left, top, width, height = other["bbox"]
+    across = min(x + w, left + width) - max(x, left)
+    down = min(y + h, top + height) - max(y, top)
     return float(max(across, 0) * max(down, 0) / (w * h))
 
 
 def doubt(box: Box, boxes: Sequence[Box], width: float, height: float) -> str:
     """Why a person might not count `box`, which is one of an image's `boxes`, or else nothing."""
-    (x, y, w, h), side = box["bbox"], max(width, height)
+    x, y, w, h = box["bbox"]
+    side = max(width, height)
     if min(w, h) <= 0 or min(float(box.get("area") or w * h), w * h) < (0.05 * side) ** 2:
         return "a tiny box"
     spans = [(x, w, width), (y, h, height)]
@@ -66,7 +77,8 @@ def doubt(box: Box, boxes: Sequence[Box], width: float, height: float) -> str:
     if len(cut) == 2 or min(cut, default=side) < 0.1 * side:
         return "a cut-off thing"
     covers = (other for other in boxes if other["kind"] == box["kind"] or other["kind"] not in _SURFACES)
-    return "a hidden thing" * any(other is not box and _within(box, other) > 0.7 for other in covers)
+    hidden = any(other is not box and _within(box, other) > 0.7 for other in covers)
+    return "a hidden thing" if hidden else ""
 
 # %% ../../nbs/lib/comparebench/sources.ipynb #4c8db1cb
 def _doubts(coco: dict[str, Any], kinds: Mapping[Any, list[str]]) -> dict[tuple[Any, Any], str]:
@@ -75,20 +87,23 @@ def _doubts(coco: dict[str, Any], kinds: Mapping[Any, list[str]]) -> dict[tuple[
         one["id"]: [float(one.get(side) or 640) for side in ("width", "height")] for one in coco["images"]
     }
     names = {kind: [singular(str(word)) for word in words] for kind, words in kinds.items()}
-    drawn, doubts = defaultdict(list), {}
+    drawn = defaultdict(list)
+    doubts = {}
     for box in coco["annotations"]:
-        if (_HEAPS | _LOOSE) & set(own := names[box["category_id"]]):
+        words = names[box["category_id"]]
+        if (_HEAPS | _LOOSE).intersection(words):
             doubts[box["image_id"], box["category_id"]] = "a kind that is boxed in heaps or loosely"
         if box.get("bbox"):
-            drawn[box["image_id"]].append(box | {"kind": own[-1], "bbox": [*map(float, box["bbox"])]})
+            drawn[box["image_id"]].append(box | {"kind": words[-1], "bbox": list(map(float, box["bbox"]))})
     for image, boxes in drawn.items():
         for box in boxes:
-            if (image, box["category_id"]) not in doubts and (why := doubt(box, boxes, *sizes[image])):
+            why = doubts.get((image, box["category_id"])) or doubt(box, boxes, *sizes[image])
+            if why:
                 doubts[image, box["category_id"]] = why
     return doubts
 
 
-def _boxes_table(coco: dict[str, Any], name: str, zeros: bool, clear: bool) -> Table:
+def _counts_of_boxes(coco: dict[str, Any], name: str, zeros: bool, clear: bool) -> list[dict[str, Any]]:
     try:
         files = {image["id"]: image["file_name"] for image in coco["images"]}
         kinds = {kind["id"]: [kind.get("supercategory", ""), kind["name"]] for kind in coco["categories"]}
@@ -116,11 +131,12 @@ def _boxes_table(coco: dict[str, Any], name: str, zeros: bool, clear: bool) -> T
     if left_out:
         reasons = ", ".join(f"{n:,} for {why}" for why, n in Counter(left_out.values()).most_common())
         said = f"{name}: {len(left_out):,} of {counted(len(boxes), 'count')} left out: {reasons}."
-        said += " --all-boxes keeps all but the crowds." * clear
+        if clear:
+            said += " --all-boxes keeps all but the crowds."
         if not rows:
             raise VlmcapError(said)
         warn(said)
-    return read_table(rows, name=name, roles=ROLES)
+    return rows
 
 
 def table_or_boxes(
@@ -129,44 +145,31 @@ def table_or_boxes(
     *,
     zeros: bool = False,
     clear: bool = False,
-    columns: Mapping[str, str] | None = None,
-) -> Table:
+    columns: Columns = None,
+) -> Sheet:
     """A table, or COCO's boxes as a table of counts.
 
     With `zeros`, a kind without a box is counted as 0. With `clear`, counts that a person might dispute are left out.
     """
-    value = (
-        read_json(as_path(source))
-        if is_path(source) and as_path(source).suffix.lower() == ".json"
-        else source
-    )
-    if isinstance(value, dict) and {"images", "annotations"} <= value.keys():
-        return _boxes_table(value, str(source) if is_path(source) else "the boxes", zeros, clear)
-    return read_table(source, expect=expect, roles=ROLES, columns=columns)
+    name = str(source) if is_path(source) else "the boxes"
+    coco = Source(source, name).value if not is_path(source) or name.lower().endswith(".json") else None
+    if isinstance(coco, dict) and {"images", "annotations"} <= coco.keys():
+        return replace(Source(_counts_of_boxes(coco, name, zeros, clear), name).sheet, layout="COCO's boxes")
+    return open_sheet(source, ROLES, columns)
 
 # %% ../../nbs/lib/comparebench/sources.ipynb #e79fc6b5
-def read_tallies(table: Table) -> pd.DataFrame:
+def read_tallies(source: TableLike | Sheet, columns: Columns = None) -> pd.DataFrame:
     """Checked rows of `image`, `group`, `category`, `count`, `question` and `image_type`."""
-    kinds = (table := _with_roles(table)).roles.get("category")
-    tallies = pd.DataFrame(
-        [group_and_category(cell) for cell in table.frame[kinds]] if kinds else [("", "")] * len(table),
-        columns=["group", "category"],
-    ).assign(
-        image=table.texts(table.column("image")),
-        count=table.numbers(table.column("count"), whole=True).astype(int),
-        question=role_texts(table, "question"),
-        image_type=role_texts(table, "image_type"),
+    tallies = _read(source, columns, "image", "count", "category", "question", "image_type").astype(
+        {"count": int}
     )
-    table.refuse(
-        (tallies["category"] == "") & (tallies["question"] == ""),
-        "it does not say what was counted. Give a category or a question.",
-    )
+    tallies["group"], tallies["category"] = zip(*map(group_and_category, tallies["category"]), strict=True)
+    unnamed = (tallies["category"] == "") & (tallies["question"] == "")
+    refuse(tallies, unnamed, "it does not say what was counted. Give a category or a question.")
     key = ["image", "category", "question"]
-    again = tallies.duplicated([*key, "count"])
-    table.refuse(
-        tallies.duplicated(key) & ~again, "a second, different count for {}. Keep one.", tallies["image"]
-    )
-    return tallies[~again].reset_index(drop=True)
+    tallies = tallies.drop_duplicates([*key, "count"])
+    refuse(tallies, tallies.duplicated(key), "a second, different count for {}. Keep one.", tallies["image"])
+    return tallies.reset_index(drop=True)
 
 # %% ../../nbs/lib/comparebench/sources.ipynb #793c4b9b
 Span = tuple[float, float]
@@ -187,7 +190,8 @@ def _readings(text: str) -> dict[str, Span]:
     if found := re.fullmatch(r"(\d{4})[-/.:] ?(\d\d?)[-/.:] ?(\d\d?)\.?(?:[T ].*)?", text):
         return {"": _span(*map(int, found.groups()))}
     if found := re.fullmatch(r"(\d\d?)[-/. ]+(\d\d?)[-/. ]+(\d{4})(?:,? \d\d?:.*)?", text):
-        (one, other, year), readings = map(int, found.groups()), {}
+        one, other, year = map(int, found.groups())
+        readings = {}
         for order, month, day in [("day first", other, one), ("month first", one, other)]:
             with suppress(ValueError):
                 readings[order] = _span(year, month, day)
@@ -216,80 +220,75 @@ def span_of_years(text: str) -> Span:
     return min(starts), max(ends)
 
 # %% ../../nbs/lib/comparebench/sources.ipynb #e3c46f60
-def _spans(table: Table, column: str) -> list[Span]:
-    texts, readings = table.texts(column), dict[str, dict[str, Span]]()
+def _spans(cells: "pd.Series[str]") -> list[Span]:
+    texts = cells.tolist()
+    readings = {}
     for text in dict.fromkeys(texts):
         with suppress(ValueError, OverflowError):
             readings[text] = _readings(text)
     unread = [not readings.get(text) for text in texts]
-    table.refuse(unread, "{} is not a date. Write 1945-09-02, 1945 or 1935-1944.", texts)
+    refuse(cells, unread, "{} is not a date. Write 1945-09-02, 1945 or 1935-1944.", texts)
     shown = {way for found in readings.values() if len(found) == 1 for way in found}
     fitting = {
         text: {span for way, span in found.items() if way in shown or not shown & found.keys()}
         for text, found in readings.items()
     }
-    if open_ := [text for text, spans in fitting.items() if len(spans) > 1]:
+    if unclear := [text for text, spans in fitting.items() if len(spans) > 1]:
         problem = (
-            f"{quoted(open_[0])} could be {' or '.join(readings[open_[0]])}. Such dates ({len(open_):,} in all) "
+            f"{quoted(unclear[0])} could be {' or '.join(readings[unclear[0]])}. Such dates ({len(unclear):,} in all) "
             "count as a span that holds both readings. Write 1945-09-02 or 1905-1906."
         )
-        warn(str(table.error(texts.index(open_[0]), problem)))
+        warn(str(row_error(cells, texts.index(unclear[0]), problem)))
     return [(min(fitting[text])[0], max(end for _, end in fitting[text])) for text in texts]
 
 
-def read_histcaps(table: Table) -> pd.DataFrame:
+def read_histcaps(source: TableLike | Sheet, columns: Columns = None) -> pd.DataFrame:
     """Checked rows of `image`, `start`, `end` and `tag`."""
-    table = _with_roles(table)
-    first = table.column("date")
-    ranged = first == table.find("year_from") or ("year_to" in table.roles and not table.find("year_from"))
-    starts = _spans(table, first)
-    ends = _spans(table, table.column("year_to")) if ranged else starts
-    records = pd.DataFrame(
-        {
-            "image": table.texts(table.column("image")),
-            "start": [start for start, _ in starts],
-            "end": [end for _, end in ends],
-            "tag": role_texts(table, "tag"),
-        }
-    )
-    table.refuse(records["start"] >= records["end"], "the span ends before it starts.")
-    table.refuse(
-        records["start"] > 2100,
+    sheet = open_sheet(source, ROLES, columns)
+    found = find_roles(sheet, ROLES, columns)
+    from_year = "date" in found and header_key(found["date"].name) == "year_from"
+    ranged = from_year or ("year_to" in found and not sheet.has("year_from"))
+    last = "year_to" if ranged else "date"
+    rows = _read(sheet, columns, "image", "date", last, "tag")
+    starts = _spans(rows["date"])
+    ends = _spans(rows[last]) if ranged else starts
+    rows = rows.assign(start=[start for start, _ in starts], end=[end for _, end in ends])
+    refuse(rows, rows["start"] >= rows["end"], "the span ends before it starts.")
+    refuse(
+        rows,
+        rows["start"] > 2100,
         "the year is in the future. A spreadsheet may have turned a date into a number.",
     )
-    table.refuse(records.duplicated("image"), "{} is listed twice. Keep one row.", records["image"])
-    return records
+    refuse(rows, rows.duplicated("image"), "{} is listed twice. Keep one row.", rows["image"])
+    return rows[["image", "start", "end", "tag"]].reset_index(drop=True)
 
 # %% ../../nbs/lib/comparebench/sources.ipynb #754e25ad
 _OTHER_NAMES = {"height_above_ground": "elevation", "vertical_height": "elevation", "distance": "depth"}
 
 
-def read_points(table: Table, files: dict[str, Path]) -> pd.DataFrame:
+def read_points(
+    source: TableLike | Sheet, files: Mapping[str, Path], columns: Columns = None
+) -> pd.DataFrame:
     """Checked rows of `image`, `x`, `y`, `aspect` (width over height), `property`, `value` and `image_type`."""
-    table = _with_roles(table)
-    names = [header_key(name) for name in table.texts(table.column("property"))]
-    points = pd.DataFrame(
-        {
-            "image": table.texts(table.column("image")),
-            "property": [_OTHER_NAMES.get(name, name) for name in names],
-            "image_type": role_texts(table, "image_type"),
-        }
-        | {name: table.numbers(table.column(name)) for name in ("x", "y", "value")}
+    points = _read(source, columns, "image", "property", "image_type", "x", "y", "value")
+    names = points["property"].map(header_key).replace(_OTHER_NAMES)
+    refuse(
+        points, ~names.isin(PROPERTIES), f"unknown property {{}}. Choose from {listing(PROPERTIES)}.", names
     )
-    table.refuse(
-        ~points["property"].isin(PROPERTIES),
-        f"unknown property {{}}. Choose from {listing(PROPERTIES)}.",
-        names,
-    )
-    table.refuse(points["value"] < 0, "a measurement can't be negative.")
+    refuse(points, points["value"] < 0, "a measurement can't be negative.")
     size_of = {image: load_image(path).size for image, path in files.items()}
-    sizes = pd.DataFrame([size_of[image] for image in points["image"]], columns=["x", "y"])
-    shares = points[["x", "y"]] / (sizes if points[["x", "y"]].to_numpy().max() > 1 else 1)
-    pixels = (f"{width} × {height}" for width, height in sizes.to_numpy())
-    table.refuse(
-        ((shares < 0) | (shares > 1)).any(axis=1), "the point lies outside its image of {} pixels.", pixels
+    sizes = np.array([size_of[image] for image in points["image"]])
+    places = points[["x", "y"]].to_numpy()
+    shares = places / sizes if places.max() > 1 else places
+    pixels = (f"{width} × {height}" for width, height in sizes)
+    refuse(
+        points,
+        np.abs(shares - 0.5).max(axis=1) > 0.5,
+        "the point lies outside its image of {} pixels.",
+        pixels,
     )
-    return points.assign(x=shares["x"], y=shares["y"], aspect=sizes["x"] / sizes["y"])
+    points[["x", "y"]] = shares
+    return points.assign(property=names.to_numpy(), aspect=sizes[:, 0] / sizes[:, 1]).reset_index(drop=True)
 
 # %% ../../nbs/lib/comparebench/sources.ipynb #d8043ca1
 def _saved(scene: Scene, folder: Path, name: str) -> dict[str, object]:
@@ -301,7 +300,8 @@ def rendered_tallies(scenes: int, folder: Path, random: Random) -> pd.DataFrame:
     """Scenes with 1 to 12 of one shape, among up to 6 others that are not to be counted."""
     rows = []
     for number, kind in enumerate(islice(cycle(SHAPES), scenes)):
-        count, others = random.randint(1, 12), [other for other in SHAPES if other != kind]
+        count = random.randint(1, 12)
+        others = [other for other in SHAPES if other != kind]
         kinds = [kind] * count + random.choices(others, k=random.randint(0, 6))
         scene = scattered([(random.choice(list(COLOURS)), one) for one in kinds], random)
         about = {"group": "shape", "category": kind, "count": count, "question": ""}
@@ -311,7 +311,8 @@ def rendered_tallies(scenes: int, folder: Path, random: Random) -> pd.DataFrame:
 
 def rendered_points(task: str, scenes: int, folder: Path, random: Random) -> pd.DataFrame:
     """Scenes of four measured things, going through the task's properties in turn."""
-    rows, properties = [], [name for name, (own, _, _) in PROPERTIES.items() if own == task]
+    properties = [name for name, (its_task, _, _) in PROPERTIES.items() if its_task == task]
+    rows = []
     for number, name in enumerate(islice(cycle(properties), scenes)):
         scene = (measured if task == "geometry" else in_perspective)(name, random)
         about = _saved(scene, folder, f"{name}-{number}.png") | {"property": name, "aspect": 1.0}

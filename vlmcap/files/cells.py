@@ -182,7 +182,7 @@ def _parsed(cells: Column, whole: bool, usual: str | None, words: Mapping[str, f
     marks = set(_FORMS)
     numbers = {}
     for text in labels.names:
-        word = words.get(text.lower(), None if text else np.nan)
+        word = words.get(header_key(text), None if text else np.nan)
         numbers[text] = readings(text) if word is None else dict.fromkeys(_FORMS, word)
         if not numbers[text]:
             raise error(text, "is not a number")
@@ -267,7 +267,7 @@ def sample(cells: Column) -> list[str]:
 
 def holds_numbers(cells: Column, words: Mapping[str, float] | None = None) -> bool:
     """Whether most of a column's filled cells are numbers, or `words` for one."""
-    meanings = [(words or {}).get(text.lower(), text) for text in sample(cells) if text]
+    meanings = [(words or {}).get(header_key(text), text) for text in sample(cells) if text]
     numbers = [isinstance(one, float) or bool(readings(one)) for one in meanings if one == one]
     return sum(numbers) > len(numbers) / 2
 

@@ -189,11 +189,10 @@ def _rows(sheet: Sheet, roles: Mapping[str, Role], columns: Columns, others: Rol
     }
     used = {name: str(cells.name) for name, cells in found.items()}
     if others:
-        spare = filter(header_key, unused(sheet, [*used.values(), *roles]))
-        for column, cells in find_roles(sheet, dict.fromkeys(spare, others)).items():
-            typed[column] = _typed(sheet, cells, others)
+        spare = map(sheet.column, unused(sheet, [*used.values(), *roles, ""]))
+        typed |= {str(cells.name): _typed(sheet, cells, others) for cells in spare if cells is not None}
     rows = pd.DataFrame(typed, sheet.frame.index, copy=False)
-    file = sheet.path.name if sheet.path else ""
+    file = sheet.path.absolute().name if sheet.path else ""
     rows.attrs = {"name": sheet.name, "file": file, "columns": used, "left_out": sheet.left_out}
     return rows
 

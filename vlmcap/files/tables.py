@@ -85,6 +85,13 @@ class Sheet:
         """The decimal mark that its first rows show."""
         return decimal_mark(self.frame.head(200).to_numpy(object).flat)
 
+    def column(self, name: str) -> "Column | None":
+        """The column called `name`, just as it is."""
+        columns = self._columns.get(header_key(name), [])
+        if len(columns) > 1:
+            raise VlmcapError(f"{self.name} has two columns called {quoted(name)}. Rename one.")
+        return self.frame[columns[0]] if columns else None
+
     def has(self, *names: str) -> bool:
         """Whether one of `names` is a column, or a path that leads somewhere."""
         return any(header_key(name) in self._columns or self.find(name) is not None for name in names)
@@ -95,12 +102,9 @@ class Sheet:
         if "*" in parts and header_key(name) not in self._columns:
             return self._starred(parts)
         for end in range(len(parts), 0, -1):  # a column's own name may hold dots
-            columns = self._columns.get(header_key(".".join(parts[:end])))
-            if not columns:
+            cells = self.column(".".join(parts[:end]))
+            if cells is None:
                 continue
-            if len(columns) > 1:
-                raise VlmcapError(f"{self.name} has two columns called {quoted(columns[0])}. Rename one.")
-            cells: Column = self.frame[columns[0]]
             path = parts[end:]
             if not path and not _holds_lists(cells):
                 return cells
@@ -200,17 +204,16 @@ class Source:
     def sheet(self) -> Sheet:
         """The table that the source is."""
         if not self.path:
-            return self._from_value(self.given)
+            return self.from_value(self.given)
         if packing(self._data):
             return self._from_binary(self.path)
         if not self._json:
             grid = delimited_grid(self.text, self.name, self.expect)
             return self.from_frame(grid_frame(grid, self.name, self.expect), "line")
-        if len(self._json) == 1 and not (
-            self.path.suffix.lower() == ".jsonl" and isinstance(self.value, Mapping)
-        ):
-            return self._from_value(self.value)
-        return self.from_records(self._json, "line")
+        record = self.path.suffix.lower() == ".jsonl" and isinstance(self.value, Mapping)
+        if len(self._json) > 1 or (record and matches(self.value, self.expect)):
+            return self.from_records(self._json, "line")
+        return self.from_value(self.value)
 
     def from_frame(self, frame: pd.DataFrame, unit: str = "row") -> Sheet:
         """A sheet of this source's rows, which messages call by their `unit` and their index."""
@@ -237,7 +240,8 @@ class Source:
                 frame = pd.DataFrame(tidy, numbers, dtype=object)
         return self.from_frame(frame, unit)
 
-    def _from_value(self, value: Any) -> Sheet:
+    def from_value(self, value: Any) -> Sheet:
+        """The same from a DataFrame, a list of records, a mapping of columns, or either in an envelope."""
         if isinstance(value, pd.DataFrame):
             return self.from_frame(_with_named_index(value))
         if isinstance(value, list | tuple):
@@ -256,9 +260,9 @@ class Source:
             raise VlmcapError(f"{self.name} holds several lists of records ({listing(best)}). Keep one.")
         if best:
             passed = tuple(f"the list {quoted(key)}" for key in merits if key not in best)
-            return replace(self._from_value(value[best[0]]), left_out=passed, facts=value)
+            return replace(self.from_value(value[best[0]]), left_out=passed, facts=value)
         if not any(map(pd.api.types.is_list_like, value.values())):
-            return self._from_value([value])
+            return self.from_value([value] if value else [])
         try:
             frame = pd.DataFrame(dict(value))
         except ValueError as error:

@@ -4,17 +4,18 @@
 
 # %% auto #0
 __all__ = ['KINDS', 'MAX_CHECK', 'CHECK_COLUMNS', 'RESERVED', 'TRUTH_COLUMNS', 'REASON_COLUMNS', 'Term', 'Check', 'parse_check',
-           'Item', 'checks_table', 'read_items', 'verdict_column', 'Design', 'Verdicts', 'read_verdicts']
+           'Item', 'read_checks', 'checks_table', 'read_items', 'verdict_column', 'Design', 'Verdicts', 'read_verdicts']
 
 # %% ../../nbs/lib/judges/checks.ipynb #9797e28a
 import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -30,19 +31,23 @@ from vlmcap.errors import (
     validated,
     warn,
 )
-from ..files.captions import IMAGE, IMAGE_COLUMNS
+from ..files.captions import IMAGE
+from ..files.cells import as_labels, as_names, as_verdicts, header_key, refuse, row_error
 from ..files.images import ImagesLike, image_files
+from ..files.read import Columns, Role, open_sheet, read, say, unused
 from ..files.records import RECORD_FORMAT
-from ..files.tables import Role, Table, TableLike, header_key, read_table, with_paths
-from ..files.text import as_path, is_path, plural, read_yaml, singular
+from ..files.tables import Sheet, Table, TableLike
+from ..files.text import plural, singular
+from ..stats.estimates import Bools
 
 # %% ../../nbs/lib/judges/checks.ipynb #76679a83
 KINDS = ("count", "negation", "attribute", "text", "claim")
 MAX_CHECK = 2000  # characters
-_NUMBERS = {word: n for n, word in enumerate([
-    "zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve",
-    "thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen", "twenty",
-])}  # fmt: skip
+_WORDS = (
+    "zero one two three four five six seven eight nine ten eleven twelve "
+    "thirteen fourteen fifteen sixteen seventeen eighteen nineteen twenty"
+)
+_NUMBERS = {word: n for n, word in enumerate(_WORDS.split())}
 _AMOUNT = re.compile(
     rf"(?:(?P<bound>at least|at most|exactly) )?(?P<n>\d{{1,6}}|no|without(?: an?| any)?|{'|'.join(_NUMBERS)}) (?P<rest>.+)"
 )
@@ -97,12 +102,15 @@ class Check:
 
 # %% ../../nbs/lib/judges/checks.ipynb #087b1b1f
 def _term(part: str, negated: bool) -> Term:
-    low, high, phrase = (0, 0.0, part) if negated else (1, math.inf, part)
+    phrase = part
+    low, high = (0, 0.0) if negated else (1, math.inf)
     if found := _AMOUNT.fullmatch(part):
         n = int(found["n"]) if found["n"].isdigit() else _NUMBERS.get(found["n"], 0)
-        low, high = 0 if found["bound"] == "at most" else n, math.inf if found["bound"] == "at least" else n
+        low = 0 if found["bound"] == "at most" else n
+        high = math.inf if found["bound"] == "at least" else n
         phrase = found["rest"]
-    if not _PHRASE.fullmatch(phrase := re.sub(r"^(?:an?|the|any|some) ", "", phrase)):
+    phrase = re.sub(r"^(?:an?|the|any|some) ", "", phrase)
+    if not _PHRASE.fullmatch(phrase):
         raise ValueError(part)
     return Term(singular(phrase), low, high)
 
@@ -116,13 +124,15 @@ def parse_check(text: str, kind: str = "") -> Check:
     if kind == "claim":  # any sentence
         return Check("claim", text=" ".join(text.split()))
     written = re.fullmatch(r"(?:text|words) ?: ?(.*)", text.strip(), re.IGNORECASE | re.DOTALL)
-    if (written or kind == "text") and words_of(words := written[1] if written else text):
+    words = written[1] if written else text
+    if (written or kind == "text") and words_of(words):
         return Check("text", text=words.strip(' "'))
     body, *within = re.split(
         r" (?:per|on each|in each) ", " ".join(text.lower().split()).rstrip("."), maxsplit=1
     )
     negated = kind == "negation" or body.startswith(("no ", "without "))
-    parts = re.split(r" ?[,;] ?(?:and |or )?| and " + "| n?or " * negated, _TWO_COLOURS.sub(r"\1-and-", body))
+    between = r" ?[,;] ?(?:and |or )?| and | n?or " if negated else r" ?[,;] ?(?:and |or )?| and "
+    parts = re.split(between, _TWO_COLOURS.sub(r"\1-and-", body))
     # "no cats and a dog" wants the dog.
     articles = () if kind == "negation" else ("a ", "an ", "the ", "some ")
     try:
@@ -139,10 +149,12 @@ def parse_check(text: str, kind: str = "") -> Check:
 
 # %% ../../nbs/lib/judges/checks.ipynb #a40ef180
 CHECK_COLUMNS = ("check", "prompt_asks_for", "expected")
-_ROLES = {
+_CHECKS = {
     "image": replace(IMAGE, fall_back=["url"]),
     "check": Role(["check"], CHECK_COLUMNS),
-    "item": Role(["item"], ["id"]),
+    "item": Role(["item"], ["id"], optional=True),
+    "kind": Role(optional=True, empty=True),
+    "question": Role(optional=True, empty=True),
 }
 RESERVED = {
     "judge",
@@ -170,83 +182,49 @@ class Item:
         return self.row["item"]
 
 
-def _read(
-    source: TableLike,
-    name: str,
-    others: Sequence[str],
-    columns: Mapping[str, str] | None,
-    expect: Sequence[str] = (),
-) -> Table:
-    """A table in which each of the `columns` has its role's name, since plans and verdicts keep rows by those names."""
-    roles = _ROLES | {role: Role([role]) for role in others}
-    table = with_paths(read_table(source, name=name, expect=expect, roles=roles, columns=columns), expect)
-    named = {role: table.roles[role] for role in columns or {} if role in table.roles}
-    gone = {*map(table.find, columns or {}), *named.values()} - set(map(table.find, expect))
-    gone |= {table.find(path.partition(".")[0]) for path in named.values() if "." in path}
-    frame = table.frame.drop(columns=list(gone - {None})).assign(
-        **{role: table.frame[column] for role, column in named.items()}
-    )
-    return replace(table, frame=frame)
-
-
-def checks_table(source: TableLike, columns: Mapping[str, str] | None = None) -> Table:
+def read_checks(source: TableLike, columns: Columns = None) -> pd.DataFrame:
     """Checks in a table, a YAML list or memory. `columns` names `image`, `check`, `item`, `kind` or `question`."""
-    name, file = (str(source), as_path(source).name) if is_path(source) else ("the table of checks", "")
-    if file.lower().endswith((".yaml", ".yml")):
-        source = read_yaml(as_path(name))
-    (table := replace(_read(source, name, ["kind", "question"], columns), file=file)).say()
-    return table
+    sheet = open_sheet(source, _CHECKS, columns, what="checks")
+    checks = read(sheet, _CHECKS, columns, others=Role(empty=True)).rename(columns=header_key)
+    if taken := sorted(RESERVED.intersection(checks.columns)):
+        raise VlmcapError(
+            f"{sheet.name} has a column {listing(taken)}, which the verdicts need for their own. Rename it."
+        )
+    return checks
+
+
+def checks_table(source: TableLike, columns: Columns = None) -> Table:
+    checks = read_checks(source, columns)
+    return Table(checks, checks.attrs["name"])
 
 # %% ../../nbs/lib/judges/checks.ipynb #908cc101
-def read_items(table: Table, images: ImagesLike) -> list[Item]:
+def read_items(source: TableLike | Table, images: ImagesLike, columns: Columns = None) -> list[Item]:
     """The checked items. One without an `item` is named by its image and its check."""
-    own = {"image": table.need(*IMAGE_COLUMNS), "check": table.need(*CHECK_COLUMNS)}
-    own |= {"item": column} if (column := table.find("item", "id")) else {}
-    columns = {name: table.texts(column) for name, column in own.items()}
-    columns |= {
-        header_key(name): table.optional(name)
-        for name in table.frame.columns
-        if name not in own.values() and header_key(name)
-    }
-    if taken := RESERVED & columns.keys():
-        raise VlmcapError(
-            f"{table.name} has a column {listing(sorted(taken))}, which the verdicts need for their own. Rename it."
-        )
-    files, items = image_files(columns["image"], images), dict[str, Item]()
-    for position, cells in enumerate(zip(*columns.values(), strict=True)):
-        row = dict(zip(columns, cells, strict=True))
+    if isinstance(source, Table):
+        checks = source.frame if source.frame.attrs else read_checks(source.frame, {"image": "image"})
+    else:
+        checks = read_checks(source, columns)
+    files = image_files(checks["image"], images)
+    items: dict[str, Item] = {}
+    for position, cells in enumerate(checks.to_numpy()):
+        row = dict(zip(checks.columns, cells, strict=True))
         try:
             check = parse_check(row["check"], row.get("kind", ""))
         except VlmcapError as error:
-            raise table.error(position, str(error)) from None
+            raise row_error(checks, position, str(error)) from None
         if check.kind == "claim":  # a detector can only look for the things that it names
             names = filter(None, map(str.strip, row.get("objects", "").split(",")))
             check = replace(check, terms=tuple(Term(singular(name), 1, math.inf) for name in names))
         row = {"item": f"{row['image']}: {row['check']}"} | row | {"kind": check.kind}
-        item = Item(row, check, files[row["image"]])
-        if items.setdefault(item.id, item) is not item:
-            raise table.error(position, f"the item {quoted(item.id)} is listed twice. Keep one.")
+        if row["item"] in items:
+            raise row_error(checks, position, f"the item {quoted(row['item'])} is listed twice. Keep one.")
+        items[row["item"]] = Item(row, check, files[row["image"]])
     return list(items.values())
 
 # %% ../../nbs/lib/judges/checks.ipynb #2ab2f72a
-_WORDS = {
-    "PASS": "pass|passed|true|yes|y|1|1[.,]0+|✓|wahr|vrai",
-    "FAIL": "fail|failed|false|no|n|0|0[.,]0+|✗|falsch|faux",
-    "UNSURE": r"unsure|not sure|unclear|uncertain|\?",
-    "": "|none|null|nan|n/?a|#n/a|[-–—]|no[ _]verdict",
-}
-
-
 def verdict_column(table: Table, column: str, *, unsure: bool = False) -> list[str]:
-    """`column` as PASS, FAIL, an empty string, and if it is allowed, UNSURE."""
-    labels, meanings = table.labels(column, allow_empty=True), {}
-    for name in labels.names:
-        word = next((word for word, form in _WORDS.items() if re.fullmatch(form, name.lower())), None)
-        if word is None:
-            problem = f"{quoted(name)} in {quoted(column)} is not a verdict. Write pass or fail."
-            raise table.error(labels.first_row(name), problem)
-        meanings[name] = "" if word == "UNSURE" and not unsure else word
-    return [meanings[name] for name in labels.tolist()]
+    cells = table.frame[column].rename_axis(f"{table.name}, {table.unit}")
+    return ["" if word == "UNSURE" and not unsure else word for word in as_verdicts(cells).tolist()]
 
 # %% ../../nbs/lib/judges/checks.ipynb #14ee760f
 class Design(BaseModel):
@@ -271,19 +249,87 @@ class Design(BaseModel):
         lists = {key: listed(given[key]) for key in ("a", "by", "tuning") if key in given}
         return validated(Design, self.model_dump() | given | lists, "setting")
 
+# %% ../../nbs/lib/judges/checks.ipynb #c7f9ad38
+TRUTH_COLUMNS = ("truth", "human", "label")
+REASON_COLUMNS = ("reason", "reasoning", "explanation", "rationale")
+_untyped = partial(Role, kind="value", optional=True)
+_VERDICTS = {
+    name: replace(_CHECKS[name], kind="value", optional=True) for name in ("image", "check", "item")
+} | {
+    "judge": _untyped(),
+    "verdict": _untyped(),
+    "tuning": _untyped([], ["tuning", "tuning_image", "is_tuning"]),
+    "model": _untyped([], ["model", "generator"]),
+    "reason": _untyped([], REASON_COLUMNS),
+}
+_ABOUT = {
+    "truth": _untyped([], TRUTH_COLUMNS, shared=True),
+    "prompt": _untyped([], ["prompt", "prompt_asks_for"], shared=True),
+    "rules": _untyped([], ["rules", "rubric", "instruction"], shared=True),
+} | dict.fromkeys(["question", "kind", "plan", "format_version"], _untyped(shared=True))
+
+
+def _texts(rows: pd.DataFrame, *roles: str) -> list[str]:
+    """The first of these `roles` that the rows have, as text, or else an empty text for each."""
+    role = next((role for role in roles if role in rows), None)
+    return as_labels(rows[role]).tolist() if role else [""] * len(rows)
+
 
 @dataclass(frozen=True)
 class Verdicts:
-    """`given` and `reasons` are item × judge. `table` has the items' other columns, and `plans` the verdicts' plan hashes."""
+    """`given` and `reasons` are item × judge, and `plans` are the verdicts' plan hashes.
 
-    table: Table
+    `rows` has a row for each item, by role. A column that the design or the truth names has the role `column NAME`.
+    """
+
+    rows: pd.DataFrame
     given: pd.DataFrame
-    tuning: "pd.Series[bool]"
-    plans: set[str]
     reasons: pd.DataFrame
+    plans: set[str]
+    tuning: "pd.Series[bool]"
+    spare: Sheet  # the columns that nothing used
+
+    @property
+    def table(self) -> Table:
+        columns = self.rows.attrs["columns"]
+        cells = {columns[role]: self.rows[role].to_numpy() for role in self.rows}
+        cells |= {
+            role.removeprefix("column "): self.rows[role].to_numpy()
+            for role in columns
+            if header_key(role.removeprefix("column ")) not in map(header_key, cells)
+        }
+        known = {name: name for name in cells if name not in self.spare.frame}
+        return Table(
+            self.spare.frame.assign(**cells), self.name, str(self.rows.index.name).rpartition(" ")[2], known
+        )
 
     def column(self, *names: str) -> "pd.Series[str]":
         return pd.Series(self.table.optional(*names), self.given.index)
+
+    @property
+    def name(self) -> str:
+        """What messages call the source."""
+        return self.spare.name
+
+    def about(self, *roles: str) -> "pd.Series[str]":
+        """Each item's text in the first of these `roles` that the table has, or else nothing."""
+        return pd.Series(_texts(self.rows, *roles), self.given.index)
+
+    def named(self, column: str, *, empty: bool = True) -> "pd.Series[str]":
+        """Each item's text in a column that the design names, as its `cluster` or in `by`."""
+        texts = self.about(f"column {column}")
+        refuse(
+            self.rows,
+            (texts == "") & (not empty),
+            f"{quoted(column)} is empty. Fill it in, or remove the row.",
+        )
+        return texts
+
+    def truth(self, column: str | None = None) -> "pd.Series[str]":
+        """PASS, FAIL, UNSURE or nothing for each item, from a `column` of the truth or else the usual one."""
+        role = f"column {column}" if column else "truth"
+        cells = self.rows[role].rename(self.rows.attrs["columns"][role])
+        return pd.Series(as_verdicts(cells).tolist(), self.given.index)
 
     @property
     def alone(self) -> bool:
@@ -292,19 +338,19 @@ class Verdicts:
 
     @property
     def images(self) -> "pd.Series[str]":
-        return self.column(*IMAGE_COLUMNS)
+        return self.about("image")
 
     @property
     def checks(self) -> "pd.Series[str]":
-        return self.column(*CHECK_COLUMNS, "prompt")
+        return self.about("check", "prompt")
 
     @cached_property
     def models(self) -> "pd.Series[str] | None":
         """The benchmarked model that made each image, if a column says so."""
-        if not (column := self.table.find("model", "generator")) or column in self.given:
+        if "model" not in self.rows or self.rows.attrs["columns"]["model"] in self.given:
             return None
-        named = self.column(column).replace("", "(unnamed)").to_frame(column)
-        return pd.Series(Table(named, self.table.name).names(column), self.given.index)
+        names = as_names(self.rows["model"]).tolist()
+        return pd.Series(names, self.given.index).replace("", "(unnamed)")
 
     @property
     def disagree(self) -> "pd.Series[bool]":
@@ -312,70 +358,105 @@ class Verdicts:
         return (self.given == "PASS").any(axis=1) & (self.given == "FAIL").any(axis=1)
 
 # %% ../../nbs/lib/judges/checks.ipynb #ab585e09
-TRUTH_COLUMNS = ("truth", "human", "label")
-REASON_COLUMNS = ("reason", "reasoning", "explanation", "rationale")
-
-
 def _by_judge(
-    table: Table, judges: Sequence[str], truth: Sequence[str]
-) -> tuple[Table, pd.DataFrame, set[str], pd.DataFrame]:
+    rows: pd.DataFrame, judges: Sequence[str], truth: Sequence[str]
+) -> tuple[pd.DataFrame, Bools, pd.DataFrame]:
+    """A row for each item, which of the `rows` those are, and item × judge under each of `verdict`, `reason` and `plan`."""
+    if "item" not in rows and "image" not in rows:
+        raise VlmcapError(f"{rows.attrs['name']} has no column 'item'. Name it with --column item=NAME.")
     asked = {name.casefold(): name for name in judges}
-    rows = pd.DataFrame(
+    said = pd.DataFrame(
         {
-            "item": table.texts(table.need("item", "id", *IMAGE_COLUMNS)),
-            "judge": [asked.get(name.casefold(), name) for name in table.names(table.need("judge"))],
-            "verdict": verdict_column(table, table.need("verdict")),
-            "plan": table.optional("plan"),
-            "reason": table.optional(*REASON_COLUMNS),
+            "item": _texts(rows, "item", "image"),
+            "judge": [asked.get(name.casefold(), name) for name in as_names(rows["judge"]).tolist()],
+            "verdict": as_verdicts(rows["verdict"]).tolist(),
+            "reason": _texts(rows, "reason"),
+            "plan": _texts(rows, "plan"),
         }
     )
-    check = table.find(*CHECK_COLUMNS, "prompt")
-    if check and not table.find("item", "id") and rows.duplicated(["item", "judge"]).any():
-        rows["item"] += ": " + pd.Series(table.optional(check))
-    table.refuse(
-        rows.duplicated(["item", "judge"]), "a second verdict of this judge on {}. Keep one.", rows["item"]
+    for role in ("item", "judge"):
+        refuse(rows, said[role] == "", f"the {role} is empty. Fill it in, or remove the row.")
+    if (
+        "item" not in rows
+        and said.duplicated(["item", "judge"]).any()
+        and any(_texts(rows, "check", "prompt"))
+    ):
+        said["item"] += ": " + pd.Series(_texts(rows, "check", "prompt"))
+    refuse(
+        rows,
+        said.duplicated(["item", "judge"]),
+        "a second verdict of this judge on {}. Keep one.",
+        said["item"],
     )
-    if absent := [judge for judge in judges if judge not in set(rows["judge"])]:
-        raise VlmcapError(
-            f"{table.name} has no judge {quoted(absent[0])}. {suggest(absent[0], rows['judge'].unique())}"
+    present = said["judge"].unique()
+    for judge in judges:
+        if judge not in present:
+            raise VlmcapError(f"{rows.attrs['name']} has no judge {quoted(judge)}. {suggest(judge, present)}")
+
+    first = ~said.duplicated("item").to_numpy()
+    items = rows[first].copy()
+    columns = rows.attrs["columns"]
+    agreed = {
+        columns.get(role)
+        for role in ("image", "check", "tuning", "truth", *(f"column {name}" for name in truth))
+    }
+    for role in (role for role, column in columns.items() if column in agreed):
+        cells = pd.Series(_texts(rows, role)).replace("", None)
+        known = cells.groupby(said["item"]).transform("first")
+        problem = f"{quoted(columns[role])} differs between the judges' rows of this item. Run them on the same checks."
+        refuse(rows, cells.notna() & (cells.str.lower() != known.str.lower()), problem)
+        items[role] = known[first].to_numpy()
+    grid = said.pivot(index="item", columns="judge").loc[said["item"][first]]
+    return items, first, grid.fillna("")
+
+# %% ../../nbs/lib/judges/checks.ipynb #734745ba
+def _side_by_side(sheet: Sheet, rows: pd.DataFrame, judges: Mapping[str, str]) -> pd.DataFrame:
+    """The same grid, given each judge's column."""
+    roles = {}
+    for judge, column in judges.items():
+        roles[f"verdict {judge}"] = Role([column], kind="verdict", shared=True)
+        roles[f"reason {judge}"] = Role(
+            [], [f"{column}_{word}" for word in REASON_COLUMNS], default="", shared=True
         )
-    first = ~rows.duplicated("item").to_numpy()
-    about = table.frame[first].copy()
-    for column in filter(None, map(table.find, ["image", "check", "tuning", *TRUTH_COLUMNS, *truth])):
-        cells = pd.Series(table.optional(column)).replace("", None)
-        known = cells.groupby(rows["item"]).transform("first")
-        table.refuse(
-            cells.notna() & (cells.str.lower() != known.str.lower()),
-            f"{quoted(column)} differs between the judges' rows of this item. Run them on the same checks.",
-        )
-        about[column] = known[first].to_numpy()
-    given, reasons, plans = (
-        rows.pivot(index="item", columns="judge", values=name)
-        .loc[rows["item"][first], list(judges)]
-        .fillna("")
-        for name in ("verdict", "reason", "plan")
-    )
-    return replace(table, frame=about), given, set(plans.to_numpy().flat), reasons
+        roles[f"plan {judge}"] = Role([f"plan {judge}"], default="")
+    grid = read(sheet, roles, quiet=True)
+    ids = _texts(rows, "item", "image")
+    if len(set(ids) - {""}) < len(ids):
+        ids = [f"item {number}" for number in range(1, len(ids) + 1)]
+    grid.attrs.clear()
+    return grid.set_axis(ids).set_axis(grid.columns.str.split(" ", n=1, expand=True), axis=1)
 
 # %% ../../nbs/lib/judges/checks.ipynb #39c5b859
-def _tuning(table: Table, images: Sequence[str]) -> list[bool]:
+def _tuning(rows: pd.DataFrame, images: Sequence[str]) -> Bools:
     """Marked in a column `tuning`, in the post's way as `(tuning image)` after a prompt, or named in the design."""
-    if column := table.find("tuning", "tuning_image", "is_tuning"):
-        marks = ["yes" if cell.lower() in ("x", "tuning") else cell for cell in table.optional(column)]
-        words = verdict_column(Table(table.frame.assign(**{column: marks}), table.name, table.unit), column)
-        marked = [word == "PASS" for word in words]
+    if "tuning" in rows:
+        marked = as_verdicts(rows["tuning"], {"x": 1, "tuning": 1}).array() == "PASS"
     else:
-        marked = [
-            cell.endswith("(tuning image)") for cell in table.optional("prompt", "prompt_asks_for", "check")
-        ]
-    return list(pd.Series(marked) | pd.Series(table.optional(*IMAGE_COLUMNS)).isin(images))
+        marked = [text.endswith("(tuning image)") for text in _texts(rows, "prompt", "check")]
+    return np.array(np.isin(_texts(rows, "image"), images) | marked)
+
+
+def _judges(rows: pd.DataFrame, design: Design, alone: bool) -> list[str]:
+    """The design's judges, or if one may be `alone`, the only one in the table."""
+    judges = [*design.a, *filter(None, [design.b])]
+    if len(set(map(header_key, judges))) < len(judges):
+        raise VlmcapError("A judge is named twice. --a and --b must differ.")
+    if design.b and (design.a or alone):
+        return judges
+    present = list(dict.fromkeys(filter(None, _texts(rows, "judge"))))
+    if not present and "verdict" in rows:
+        present = ["verdict"]
+    if alone and len(present) == 1 and judges in ([], present):
+        return present
+    has = f"{rows.attrs['name']} has verdicts by {listing(present)}. " if present else ""
+    raise VlmcapError(f"{has}Name the challenger and the judge in use with --a and --b, or give a --plan.")
 
 
 def read_verdicts(
     source: TableLike,
     design: Design,
     truth: Sequence[str] = (),
-    columns: Mapping[str, str] | None = None,
+    columns: Columns = None,
     *,
     alone: bool = False,
 ) -> Verdicts:
@@ -384,37 +465,44 @@ def read_verdicts(
     `columns` names `item`, `image`, `check`, `tuning`, `model`, and where there is a row for each verdict, `judge`,
     `verdict` and `reason`. A judge may be `alone`: `b` without a challenger, or the only one in the table.
     """
-    judges = [*design.a, *filter(None, [design.b])]
-    if len(set(map(header_key, judges))) < len(judges):
-        raise VlmcapError("A judge is named twice. --a and --b must differ.")
-    named = [*judges, *truth, *design.by, *filter(None, [design.cluster])]
-    table = _read(
-        source, "the table of verdicts", ["judge", "verdict", "tuning", "model", "reason"], columns, named
-    )
-    table.check_version(RECORD_FORMAT)
-    if not (design.b and (design.a or alone)):
-        present = list(dict.fromkeys(filter(None, table.optional("judge"))))
-        present = present or list(filter(None, [table.find("verdict")]))
-        if not (alone and len(present) == 1 and judges in ([], present)):
-            has = f"{table.name} has verdicts by {listing(present)}. " * bool(present)
-            raise VlmcapError(
-                f"{has}Name the challenger and the judge in use with --a and --b, or give a --plan."
-            )
-        judges = present
-    long = table.find("judge") and table.find("verdict") and not all(map(table.find, judges))
-    taken = {"judges": "" if long else ",".join(judges), "truth": ",".join(truth), "cluster": design.cluster}
-    replace(table, roles={**table.roles, **{role: name for role, name in taken.items() if name}}).say()
+    columns = columns or {}
+    roles = _VERDICTS | _ABOUT
+    for name in filter(None, [*truth, *design.by, design.cluster]):
+        optional = not design.a and name in design.by  # one judge's pass rates are by model, if there is one
+        roles[f"column {name}"] = Role(
+            [columns.get(header_key(name), name)], kind="value", optional=optional, shared=True
+        )
+    expected = dict.fromkeys(filter(None, [*design.a, design.b]), Role())
+    sheet = open_sheet(source, expected | roles, columns, what="table of verdicts")
+    rows = read(sheet, roles, columns, version=RECORD_FORMAT, quiet=True)
+    judges = _judges(rows, design, alone)
+    long = "judge" in rows and "verdict" in rows and not all(map(sheet.has, judges))
+    taken = {role: column for role, column in rows.attrs["columns"].items() if role in _VERDICTS}
+    named = {"judges": "" if long else ",".join(judges), "truth": ",".join(truth), "cluster": design.cluster}
+    say(rows, taken | {role: name for role, name in named.items() if name})
+
+    reasons = [name for name in sheet.frame.columns if header_key(name).endswith(REASON_COLUMNS)]
+    used = [
+        *taken.values(),
+        *judges,
+        *truth,
+        *design.by,
+        *reasons,
+        *CHECK_COLUMNS,
+        *TRUTH_COLUMNS,
+        "prompt",
+        "kind",
+    ]
+    spare = sheet.frame.loc[:, sheet.frame.columns.astype(str).isin(unused(sheet, used))]
     if long:
-        table, given, plans, reasons = _by_judge(table, judges, truth)
+        rows, first, grid = _by_judge(rows, judges, truth)
+        spare = spare[first]
     else:
-        ids = table.optional("item", "id", *IMAGE_COLUMNS)
-        if len(set(ids) - {""}) < len(ids):
-            ids = [f"item {number}" for number in range(1, len(ids) + 1)]
-        given = pd.DataFrame({name: verdict_column(table, table.need(name)) for name in judges}, ids)
-        why = {name: table.optional(*(f"{name}_{word}" for word in REASON_COLUMNS)) for name in judges}
-        plans, reasons = {""}, pd.DataFrame(why, ids)
+        grid = _side_by_side(sheet, rows, {judge: columns.get(judge, judge) for judge in judges})
+    given, why, plans = (pd.DataFrame(grid[part])[judges] for part in ("verdict", "reason", "plan"))
+    given = given.replace("UNSURE", "").rename_axis(index="item", columns=None)
     for judge, missing in (given == "").sum().items():
         if missing:
             warn(f"{judge} gave no verdict on {counted(missing, 'item')}, left out of its tests.")
-    given = given.rename_axis(index="item", columns=None)
-    return Verdicts(table, given, pd.Series(_tuning(table, design.tuning), given.index), plans, reasons)
+    tuning = pd.Series(_tuning(rows, design.tuning), given.index)
+    return Verdicts(rows, given, why, set(plans.to_numpy().flat), tuning, replace(sheet, frame=spare))

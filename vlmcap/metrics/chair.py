@@ -10,16 +10,18 @@ __all__ = ['VocabularyLike', 'COCO', 'ObjectsLike', 'Scored', 'Mention', 'Vocabu
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..errors import VlmcapError, counted, listing, quoted, warn
-from ..files.captions import IMAGE, match_images
-from ..files.tables import Role, TableLike, cell_text, cell_value, located, read_table, with_roles
-from ..files.text import PathLike, as_path, is_path, parse_json, plural, read_text, read_yaml
+from ..files.captions import IMAGE, match_ids
+from ..files.cells import cell_text, cell_value
+from ..files.read import Role, check_columns, open_sheet, read
+from ..files.tables import TableLike
+from ..files.text import PathLike, as_path, is_path, plural, read_text, read_yaml
 from .length import count_words
 from ..stats.estimates import Floats, Pooled, mean_of
 
@@ -71,11 +73,12 @@ class Vocabulary:
     """The words for each object, in either number."""
 
     def __init__(self, words: Mapping[str, Iterable[str]]) -> None:
-        self.words = {name: [name, *own] for name, own in words.items()}
+        self.words = {name: [name, *phrases] for name, phrases in words.items()}
         given: dict[tuple[str, ...], str] = {}
-        for name, own in self.words.items():
-            for phrase in own:
-                if (other := given.setdefault(_key(phrase), name)) != name and _key(phrase):
+        for name, phrases in self.words.items():
+            for phrase in phrases:
+                other = given.setdefault(_key(phrase), name)
+                if other != name and _key(phrase):
                     raise VlmcapError(
                         f"The vocabulary has {quoted(phrase)} for both {listing([other, name])}. Keep one."
                     )
@@ -94,16 +97,17 @@ class Vocabulary:
 
     def mentions(self, text: str) -> list[Mention]:
         """The objects that `text` names, in order and with repeats."""
-        tokens, found, at = list(_WORD.finditer(text)), [], 0
+        tokens = list(_WORD.finditer(text))
         words = tuple(token[0].lower() for token in tokens)
-        while at < len(words):
-            end = next(
-                (k for k in range(min(at + self._longest, len(words)), at, -1) if words[at:k] in self._names),
-                0,
-            )
-            if end and (name := self._names[words[at:end]]) != "-":
-                found.append(Mention(name, tokens[at].start(), tokens[end - 1].end()))
-            at = end or at + 1
+        found = []
+        start = 0
+        while start < len(words):
+            ends = range(min(start + self._longest, len(words)), start, -1)
+            end = next((end for end in ends if words[start:end] in self._names), start + 1)
+            name = self._names.get(words[start:end], "-")
+            if name != "-":
+                found.append(Mention(name, tokens[start].start(), tokens[end - 1].end()))
+            start = end
         return found
 
 # %% ../../nbs/lib/metrics/chair.ipynb #f1ff87f0
@@ -113,87 +117,76 @@ def _words(value: Any, where: str) -> list[str]:
     parts = list(value) if pd.api.types.is_list_like(value) and not isinstance(value, Mapping) else [value]
     if any(isinstance(part, Mapping | list) for part in parts):
         raise VlmcapError(f"{where}: expected names, and found {quoted(value)}.")
-    return [
-        name
-        for part in parts
-        for word in re.split("[,;\t]", cell_text(part))
-        if (name := word.strip(' "\r\n').lower())
-    ]
+    names = (word.strip(' "\r\n').lower() for part in parts for word in re.split("[,;\t]", cell_text(part)))
+    return list(filter(None, names))
 
 
-COCO = Vocabulary({own[0]: own for entry in _COCO.split(";") if (own := _words(entry, "COCO"))})
+COCO = Vocabulary({words[0]: words for words in (_words(entry, "COCO") for entry in _COCO.split(";"))})
 
 
 def read_vocabulary(source: VocabularyLike | None = None) -> Vocabulary:
     """The vocabulary in `source`, or else the one for COCO's objects."""
     if source is None:
         return COCO
-    where, value = str(source) if is_path(source) else "The vocabulary", source
+    where = str(source) if is_path(source) else "The vocabulary"
+    value: Any = source
     if is_path(source) and as_path(source).suffix.lower() in (".json", ".yaml", ".yml"):
         value = read_yaml(as_path(source))
     elif not isinstance(source, Mapping):
-        rows = [row for line in read_text(as_path(source)).splitlines() if (row := _words(line, where))]
-        value = {row[0]: [word for other in rows if other[0] == row[0] for word in other] for row in rows}
+        value = {}
+        for line in read_text(as_path(source)).splitlines():
+            if words := _words(line, where):
+                value.setdefault(words[0], []).extend(words)
     if not isinstance(value, Mapping) or not value:
         raise VlmcapError(f"{where} should give each object its words, as in: couch, sofa, settee")
     return Vocabulary({str(name).strip().lower(): _words(words, where) for name, words in value.items()})
 
 # %% ../../nbs/lib/metrics/chair.ipynb #bccd7a52
 ObjectsLike = TableLike | Mapping[Any, Any] | pd.Series
-_Pairs = list[tuple[str, Any]]  # an image, and one or more of its objects
-_OBJECT = Role(
-    ["objects", "object"], ["category", "categories", "category_name", "label", "labels", "class", "name"]
-)
+_ROLES = {
+    "image": IMAGE,
+    "objects": Role(
+        ["objects", "object"],
+        ["category", "categories", "category_name", "label", "labels", "class", "name"],
+        "value",
+    ),
+    "file_name": Role(default="", shared=True),
+}
 
 
-def _from_instances(value: Mapping[str, Any], images: Sequence[str]) -> _Pairs:
-    try:
-        names, listed = {kind["id"]: kind["name"] for kind in value["categories"]}, value.get("images", [])
-        pairs = [(cell_text(box["image_id"]), names[box["category_id"]]) for box in value["annotations"]]
-        pairs += [(cell_text(image["id"]), []) for image in listed]
-        ids = {image["file_name"]: cell_text(image["id"]) for image in listed if "file_name" in image}
-    except (KeyError, TypeError) as error:
-        raise VlmcapError(f"The objects look like COCO's instances, but lack {error}.") from error
-    by_id = match_images(images, dict(pairs))
-    by_file = {ids[file]: image for image, file in match_images(images, ids).items() if image not in by_id}
-    return pairs + [(by_file[image], own) for image, own in pairs if image in by_file]
-
-
-def _from_table(source: TableLike, images: Sequence[str], columns: Mapping[str, str]) -> _Pairs:
-    table = read_table(
-        source,
-        name="the objects",
-        expect=[*IMAGE.names, *_OBJECT.names, *_OBJECT.fall_back, *columns.values()],
-    )
-    # The image's column may have been named for another file.
-    named = {
-        role: name
-        for role, name in columns.items()
-        if role == "objects" or (role == "image" and located(table, name) is not None)
-    }
-    table = with_roles(table, {"image": IMAGE, "objects": _OBJECT}, named)
-    pairs = list(zip(table.texts(table.column("image")), table.frame[table.column("objects")], strict=True))
-    table.say()
-    absent = sorted(set(images) - match_images(images, dict(pairs)).keys())
-    if 0 < len(absent) <= len(images) / 2:
-        warn(
-            f"{table.name} has no row for {counted(len(absent), 'image')}, taken to have no objects: {listing(absent, 5)}."
+def _listed(source: ObjectsLike, images: Sequence[str], columns: Mapping[str, str]) -> list[set[str]]:
+    """The names that `source` lists for each of the `images`."""
+    named = {role: column for role, column in columns.items() if role in ("image", "objects")}
+    sheet = open_sheet(source, _ROLES, named, what="objects")
+    if sheet.layout:  # its columns are the layout's, and not the user's
+        named = {}
+    check_columns(
+        [sheet], named | {"image": "none"}
+    )  # the image's column may have been named for another file
+    rows = read(sheet, _ROLES, named, elsewhere=True, quiet=bool(sheet.layout))
+    cells: dict[str, list[Any]] = {}
+    for image, cell in rows[["image", "objects"]].to_numpy():
+        cells.setdefault(image, []).append(cell)
+    ids = match_ids(images, cells, dict(rows[["image", "file_name"]].to_numpy()))
+    absent = [image for image in images if image not in ids]
+    if absent and (sheet.layout or len(absent) > len(images) / 2):
+        raise VlmcapError(
+            f"The objects do not list {counted(len(absent), 'image')}: {listing(absent, 5)}. "
+            f"They have ids such as {listing(list(cells)[:2])}. List an image without objects too."
         )
-        pairs += [(image, []) for image in absent]
-    return pairs
-
-
-def _listed(source: ObjectsLike, images: Sequence[str], columns: Mapping[str, str]) -> _Pairs:
-    value: Any = source
-    if is_path(source) and (path := as_path(source)).suffix.lower() == ".json":
-        values = parse_json(read_text(path).strip(), str(path))
-        value = values[0][1] if len(values) == 1 else None
-    if isinstance(value, Mapping) and "annotations" in value:
-        return _from_instances(value, images)
-    headers = {*_OBJECT.names, *_OBJECT.fall_back, columns.get("objects")}
-    if isinstance(value, pd.Series) or (isinstance(value, Mapping) and not headers & value.keys()):
-        return [(cell_text(image).strip(), own) for image, own in value.items()]
-    return _from_table(cast(TableLike, source), images, columns)
+    if absent:
+        warn(
+            f"{sheet.name} has no row for {counted(len(absent), 'image')}, taken to have no objects: "
+            f"{listing(sorted(absent), 5)}."
+        )
+    return [
+        {
+            name
+            for cell in cells.get(ids.get(image, ""), [])
+            for name in _words(cell, f"The objects of {image}")
+        }
+        for image in images
+    ]
 
 # %% ../../nbs/lib/metrics/chair.ipynb #bccd7a54
 def read_objects(
@@ -203,31 +196,21 @@ def read_objects(
     columns: Mapping[str, str] | None = None,
 ) -> tuple[list[set[str]], Vocabulary]:
     """The objects in each of `images`, and the vocabulary with any that it lacked."""
-    listed: dict[str, list[Any]] = {}
-    for image, own in _listed(source, images, columns or {}):
-        listed.setdefault(image, []).append(own)
-    ids = match_images(images, listed)
-    if absent := [image for image in images if image not in ids]:
-        raise VlmcapError(
-            f"The objects do not list {counted(len(absent), 'image')}: {listing(absent, 5)}. "
-            f"They have ids such as {listing(list(listed)[:2])}. List an image without objects too."
-        )
-    truths = [
-        {name for own in listed[ids[image]] for name in _words(own, f"The objects of {image}")}
-        for image in images
-    ]
-    every = sorted({name for own in truths for name in own})
+    truths = _listed(source, images, columns or {})
+    every = sorted(set().union(*truths))
     if not every:
         warn("No image has any object listed, so all that the references do not name counts as made up.")
     elif all(name.isdigit() for name in every):
         raise VlmcapError(f"The objects are numbers, such as {listing(every[:2])}. Give their names.")
-    for name in (new := [name for name in every if not vocabulary.name(name)]):
-        vocabulary = vocabulary if vocabulary.name(name) else Vocabulary(vocabulary.words | {name: []})
+    new = [name for name in every if not vocabulary.name(name)]
+    for name in new:
+        if not vocabulary.name(name):  # or else it is the plural of one that was just added
+            vocabulary = Vocabulary(vocabulary.words | {name: []})
     if new:
         warn(
             f"The vocabulary lacks {listing(new, 5)}, so only those very words name them. Give your own with --vocabulary."
         )
-    return [{vocabulary.name(name) or name for name in own} - {"-"} for own in truths], vocabulary
+    return [{vocabulary.name(name) or name for name in names} - {"-"} for names in truths], vocabulary
 
 # %% ../../nbs/lib/metrics/chair.ipynb #2a5c8615
 @dataclass(frozen=True)
@@ -248,7 +231,8 @@ Scored = tuple[dict[str, Pooled], list[list[Claim]]]  # a system's scores, and e
 def _claim(name: str, start: int, end: int, *, there: bool) -> Claim:
     if there:
         return Claim(start, end, "present", 1.0, f"{name} is among the objects")
-    return Claim(start, end, "absent", 0.0, why := f"{name} is not among the objects", [(start, end, why)])
+    why = f"{name} is not among the objects"
+    return Claim(start, end, "absent", 0.0, why, [(start, end, why)])
 
 
 def _share(totals: Floats) -> Floats:
