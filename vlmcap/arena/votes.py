@@ -638,6 +638,7 @@ def read_votes(
     judges: Sequence[str] = (),
     voters: str = "auto",
     by: str | None = None,
+    metadata: TableLike | None = None,
 ) -> Votes:
     """Read and check the votes of one source or several, and say how. The arguments are those of `rank`."""
     named = {role: str(name) for role, name in (columns or {}).items()}
