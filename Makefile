@@ -22,8 +22,8 @@ lab: $(VENV)/.lab  ## Open JupyterLab
 docs: $(VENV)/.docs $(QUARTO:%=%/bin/quarto)  ## Build the site in _site/, and check its links
 	$(QUARTO:%=$(CONDA) run --prefix %) $(BIN)/python docs/site/build_site.py
 
-test: lint  ## Lint, run the library notebooks' examples, those with models too, then pytest
-	$(BIN)/nbdev-test --flags models
+test: lint  ## Lint, run the library notebooks' examples and pytest, and say what had to be left out
+	$(BIN)/nbdev-test --flags "extras $$($(BIN)/python tests/needs.py)"
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/.dev
@@ -41,7 +41,7 @@ export: $(VENV)/.dev  ## Format the notebooks and write vlmcap/ from them
 	$(BIN)/nbdev-export
 
 notebooks: export  ## Refresh the outputs stored in the library notebooks
-	$(BIN)/nbdev-test --save --flags models
+	$(BIN)/nbdev-test --save --flags "extras $$($(BIN)/python tests/needs.py)"
 	$(BIN)/nbdev-clean --fname nbs/lib
 	$(BIN)/nbdev-clean --fname nbs/index.ipynb
 

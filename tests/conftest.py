@@ -1,11 +1,12 @@
 import json
 import os
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+import huggingface_hub
 import matplotlib
 import matplotlib.pyplot as plt
+import needs
 import pytest
 from hypothesis import settings
 from PIL import Image
@@ -15,7 +16,7 @@ from providers import Provider
 from vlmcap.cli.app import run
 
 KEY = "made-up-key-0123456789"
-SMOL = "HuggingFaceTB/SmolVLM-256M-Instruct"
+SMOL = needs.SMOL
 DETR = "facebook/detr-resnet-50"
 quietly = pytest.mark.filterwarnings("ignore::vlmcap.errors.VlmcapWarning")
 
@@ -33,10 +34,33 @@ def pytest_runtest_makereport():
     return report
 
 
-def folder_named_by(variable):
-    if not os.environ.get(variable):
-        pytest.skip(f"{variable} is not set")
-    return Path(os.environ[variable]).resolve()
+def require(need):
+    """Skip the test unless this `need` is met."""
+    if need in needs.lacking():
+        pytest.skip(need)
+
+
+def pytest_sessionstart():
+    """A test that turns to the hub, in whatever way, needs it."""
+    if "models" in needs.lacking():
+        huggingface_hub.set_client_factory(lambda: require("models"))
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    skips = [
+        report.longrepr[2].removeprefix("Skipped: ") for report in terminalreporter.getreports("skipped")
+    ]
+    sources = [path.read_text("utf-8") for path in config.rootpath.glob("nbs/lib/**/*.ipynb")]
+    lines = []
+    for need in needs.lacking():
+        examples = sum(source.count(f'"#| {need}') for source in sources)
+        if need in skips:
+            lines.append(
+                f"{need}: {skips.count(need)} tests, {examples} notebook cells. To run them, {needs.HOW_TO_GET[need]}."
+            )
+    if lines:
+        terminalreporter.section("left out")
+        terminalreporter.line("\n".join(lines))
 
 
 @pytest.fixture(scope="session")
@@ -46,12 +70,14 @@ def root():
 
 @pytest.fixture(scope="session")
 def datasets():
-    return folder_named_by("VLMCAP_DATASETS")
+    require("datasets")
+    return Path(os.environ["VLMCAP_DATASETS"]).resolve()
 
 
 @pytest.fixture(scope="session")
 def expected():
-    return folder_named_by("VLMCAP_EXPECTED")
+    require("expected")
+    return Path(os.environ["VLMCAP_EXPECTED"]).resolve()
 
 
 @pytest.fixture(autouse=True)
@@ -62,6 +88,8 @@ def _isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("VLMCAP_CACHE", str(tmp_path / ".cache"))
     monkeypatch.setenv("VLMCAP_MIRROR", "unreachable://")
+    if "spacy" in needs.lacking():
+        monkeypatch.setattr("vlmcap.metrics.spice_lite._parser", lambda: require("spacy"))
     yield
     plt.close("all")
 
@@ -132,14 +160,9 @@ def cli(capsys):
 @pytest.fixture
 def page():
     """A page in the Chromium that is on the path. An error in its scripts fails the test."""
-    if not (
-        chromium := shutil.which("chromium")
-        or shutil.which("chromium-browser")
-        or shutil.which("google-chrome")
-    ):
-        pytest.skip("Chromium is not installed")
+    require("browser")
     with sync_playwright() as playwright:
-        page, errors = playwright.chromium.launch(executable_path=chromium).new_page(), []
+        page, errors = playwright.chromium.launch(executable_path=needs.chromium()).new_page(), []
         page.on("pageerror", lambda error: errors.append(error))
         yield page
         assert errors == []

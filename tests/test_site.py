@@ -6,13 +6,13 @@ from pathlib import Path
 
 import build_site
 import pytest
+from conftest import require
 from playwright.sync_api import expect
 
 
 @pytest.fixture
 def site(root):
-    if not (root / "_site/search.js").exists():
-        pytest.skip("run make docs first")
+    require("site")
     return root / "_site"
 
 

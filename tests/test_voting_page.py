@@ -1,7 +1,6 @@
 """The page for people, in Chromium, on a desktop and on a phone. Both the page's clock and the leases' are the test's."""
 
 import re
-import shutil
 import time
 from contextlib import ExitStack
 from io import BytesIO
@@ -10,7 +9,8 @@ from types import SimpleNamespace
 
 import pandas as pd
 import pytest
-from conftest import quietly
+from conftest import quietly, require
+from needs import chromium
 from pages import fetch, post, press, ready, serving
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
@@ -115,12 +115,9 @@ class Tab:
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (
-        path := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    ):
-        pytest.skip("Chromium is not installed")
+    require("browser")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+        yield playwright.chromium.launch(executable_path=chromium())
 
 
 @pytest.fixture(scope="module", params=SIZES)
