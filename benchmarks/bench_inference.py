@@ -17,7 +17,8 @@ from PIL import Image
 from timing import race, verdict
 
 from vlmcap.files.images import find_images
-from vlmcap.inference.run import Request, Run
+from vlmcap.inference.job import Request
+from vlmcap.inference.run import Run
 from vlmcap.settings import bundled
 
 MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -52,11 +53,8 @@ def against_a_loop(title, requests, max_tokens, target):
         return texts
 
     def ours():
-        return list(
-            Run(
-                requests, f"hf:{MODEL}", cache=False, tiling=False, device="cpu", max_tokens=max_tokens
-            ).replies()
-        )
+        with Run(cache=False, tiling=False, device="cpu", max_tokens=max_tokens) as run:
+            return list(run.ask(requests, f"hf:{MODEL}"))
 
     best, found = race(
         {"transformers loop": loop, "vlmcap, with loading": ours}, rounds=1, clock=time.perf_counter

@@ -1,6 +1,8 @@
 """A local server that speaks OpenAI's, Anthropic's and Gemini's protocols, following a script."""
 
+import base64
 import json
+import re
 import threading
 import time
 from contextlib import suppress
@@ -60,6 +62,12 @@ def anthropic_stream(reply):
     return "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
 
 
+def sent_image(body):
+    """The bytes of the image in any provider's request."""
+    (data,) = re.findall(r'(?:base64,|"data": ")([\w+/=-]+)', json.dumps(body))
+    return base64.urlsafe_b64decode(data)
+
+
 class Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
@@ -68,7 +76,14 @@ class Handler(BaseHTTPRequestHandler):
         server, body = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         with server.lock:
             kind = server.script.pop(0) if server.script else server.then
-            server.requests.append({"body": body, "headers": str(self.headers), "time": time.monotonic()})
+            kind = kind(body) if callable(kind) else kind
+            request = {
+                "body": body,
+                "path": self.path,
+                "headers": str(self.headers),
+                "time": time.monotonic(),
+            }
+            server.requests.append(request)
             server.active += 1
             server.most_active = max(server.most_active, server.active)
         time.sleep(1.5 if kind == "slow" else server.delay)
@@ -100,7 +115,9 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Provider(ThreadingHTTPServer):
-    """Answers as `script` says and after that as `then` does: a kind of reply, a status, or (status, body)."""
+    """Answers as `script` says and after that as `then` does: a kind of reply, a status, (status, body), or a
+    function of the request that gives one of those.
+    """
 
     request_queue_size = 64
 

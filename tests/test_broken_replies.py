@@ -217,3 +217,56 @@ def test_a_caption_that_quotes_a_tag_stays_whole(text, pictures):
 def test_content_in_parts(provider, pictures):
     provider.then = openai([{"type": "text", "text": "A "}, {"type": "text", "text": "cat."}])
     assert ask("openai:x", pictures(1))["text"] == "A cat."
+
+
+@pytest.mark.parametrize(
+    ("model", "error"),
+    [
+        ("anthropic:x", (400, "You have reached your specified API usage limits.")),
+        ("gemini:x", (429, "Quota exceeded: GenerateRequestsPerDayPerProjectPerModel")),
+    ],
+)
+def test_a_spent_quota_stops_the_run(model, error, provider, pictures, cli):
+    provider.then = error[0], {"error": {"code": error[0], "message": error[1]}}
+    assert cli("caption", pictures(5), "--model", model).refused("quota is spent")
+    assert len(provider.requests) == 1
+
+
+def test_a_nested_option_joins_the_effort_and_never_erases_it(provider, pictures):
+    ask("anthropic:x,reasoning_effort=low,extra.output_config.format.type=json_schema", pictures(1))
+    ask("gemini:x,reasoning_effort=low,extra.thinkingConfig.includeThoughts=true", "pictures")
+    claude, gemini = (request["body"] for request in provider.requests)
+    assert claude["output_config"] == {"effort": "low", "format": {"type": "json_schema"}}
+    assert sorted(map(str, gemini["generationConfig"]["thinkingConfig"].values())) == ["LOW", "True"]
+    for model in [
+        "anthropic:x,extra.output_config.effort=high",
+        "gemini:x,extra.thinking_config.thinking_level=HIGH",
+        "openai:x,extra.reasoning_effort=high",
+    ]:
+        with pytest.raises(VlmcapError, match="contradicts"):
+            ask(model, "pictures", reasoning_effort="low")
+    assert len(provider.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "thinking"),
+    [
+        ("haiku-4-5", "low,max_tokens=2000", {"type": "enabled", "budget_tokens": 1024}),
+        ("haiku-4-5-20251001", "high,max_tokens=8000", {"type": "enabled", "budget_tokens": 6000}),
+        ("haiku-4-5", "none", {"type": "disabled"}),
+        ("haiku-4-5", "low", "below --max-tokens"),
+        ("sonnet-4-6", "low", {"type": "adaptive"}),
+        ("sonnet-5", "none", {"type": "disabled"}),
+        ("sonnet-5-5", "none", {"type": "between_tools"}),
+        ("opus-5-5", "low", {"type": "adaptive"}),
+        ("opus-5-5", "none", "always thinks"),
+        ("fable-5-1", "none", "always thinks"),
+    ],
+)
+def test_each_claude_is_told_to_think_in_its_own_way(name, options, thinking, provider, pictures, cli):
+    ran = cli("caption", pictures(1), "--model", f"anthropic:claude-{name},reasoning_effort={options}")
+    if isinstance(thinking, str):
+        assert (ran.refused(thinking), provider.requests) == (True, [])
+    else:
+        body = provider.requests[0]["body"]
+        assert (body["thinking"], "output_config" in body) == (thinking, thinking["type"] == "adaptive")

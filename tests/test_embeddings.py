@@ -10,6 +10,7 @@ import tiny
 import torch
 import transformers
 from PIL import Image
+from torchvision.transforms import CenterCrop, Compose, Resize
 
 import vlmcap
 from vlmcap.metrics.clip_score import Embedder
@@ -25,6 +26,8 @@ def direct(name, paths, texts, **padding):
         transformers.AutoProcessor.from_pretrained(name),
     )
     images = [Image.open(path).convert("RGB") for path in paths]
+    if model.config.model_type == "clip":  # as in CLIP's own code
+        images = list(map(Compose([Resize(32, Image.Resampling.BICUBIC), CenterCrop(32)]), images))
     with torch.inference_mode():
         output = model(
             **processor(text=texts, images=images, truncation=True, return_tensors="pt", **padding)
@@ -147,3 +150,14 @@ def test_a_cache_that_is_cut_short_is_named(tmp_path):
     path.write_bytes(path.read_bytes()[:5000])
     with pytest.raises(vlmcap.VlmcapError, match=r"embeddings\.sqlite"):
         embedder.texts(["a cat"])
+
+
+def test_clip_sees_the_crop_and_the_text_of_its_own_code(tmp_path):
+    name, random = tiny.clip(tmp_path / "clip"), np.random.default_rng(0)
+    paths = [tmp_path / f"{k}.png" for k in range(8)]
+    for k, path in enumerate(paths):  # every remainder of the offset, upright and on its side
+        pixels = random.integers(0, 256, (64, 66 + 2 * k, 3), np.uint8)
+        Image.fromarray(pixels if k < 4 else pixels.swapaxes(0, 1)).save(path)
+    images, texts = direct(name, paths, ['a cat\'s "toy" & more'], padding=True)
+    np.testing.assert_allclose(Embedder(name).images(paths), images, atol=1e-5)
+    np.testing.assert_allclose(Embedder(name).texts(["a cat’s “toy” &amp;amp; more"])[0], texts, atol=1e-5)

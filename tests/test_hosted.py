@@ -53,7 +53,7 @@ def test_success_with_thinking_tokens_and_cost(model, provider, pictures):
         ([500] * 3, "error", 3, False),
         ([400], "error", 1, False),
         (["slow"], "ok", 2, True),
-        (["refusal"], "refused", 1, False),
+        (["refusal"], "refused", 1, True),
         (["empty"], "error", 1, False),
         (["truncated"], "truncated", 1, True),
     ],
@@ -132,9 +132,9 @@ def test_the_size_that_was_sent_is_recorded(provider):
 def test_dry_run_budget_and_unknown_prices(provider, pictures, cli):
     command = ["caption", pictures(30), "--model", "openai:gpt-4o-2024-08-06", "--format", "json"]
     ran = cli(*command, "--budget", 0.05)
-    assert 0.03 < ran.records[0]["cost"] == pytest.approx(0.0035 * len(provider.requests))
-    assert ran.records[0]["cost"] <= 0.05
-    assert "budget" in ran.err
+    spent = json.loads(ran.out)[0]["cost"]
+    assert 0.03 < spent == pytest.approx(0.0035 * len(provider.requests))
+    assert (spent <= 0.05, "budget" in ran.err, ran.status) == (True, True, 1)
     made = len(provider.requests)
     assert cli(*command, "--dry-run").records[0]["calls"] == 30 - made
     assert cli(*command).records[0]["ok"] == len(provider.requests) == 30

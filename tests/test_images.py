@@ -1,3 +1,4 @@
+import ntpath
 import struct
 import zlib
 from pathlib import Path
@@ -6,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from vlmcap import VlmcapError
+from vlmcap import VlmcapError, VlmcapWarning
 from vlmcap.files.images import find_images, load_image
 
 
@@ -69,3 +70,34 @@ def test_finding_images():
     assert list(find_images("in")) == list(find_images(["in/b", "in/a"])) == ["a/1.jpg", "b/1.JPG"]
     with pytest.raises(VlmcapError, match="no images in empty"):
         find_images("empty")
+
+
+def test_a_phones_heic_is_read_upright():
+    image, exif = Image.new("RGB", (64, 32), "red"), Image.Exif()
+    image.paste("blue", (32, 0, 64, 32))
+    exif[0x0112] = 6
+    image.save("phone.heic", exif=exif.tobytes(), quality=95)
+    upright = load_image(find_images(".")["phone.heic"])
+    assert (upright.size, upright.format) == ((32, 64), "HEIF")
+    assert upright.getpixel((16, 8)) == pytest.approx((255, 0, 0), abs=8)
+
+
+def test_pages_and_frames_are_never_dropped_silently():
+    red, blue = (Image.new("RGB", (8, 8), colour) for colour in ("red", "blue"))
+    for name in ("letter.tif", "moving.gif", "depth.mpo"):
+        red.save(name, save_all=True, append_images=[blue])
+    with pytest.raises(VlmcapError, match=r"letter\.tif has 2 pages"):
+        load_image(Path("letter.tif"))
+    with pytest.warns(VlmcapWarning, match="first frame"):
+        load_image(Path("moving.gif"))
+    thumbnail = blue.resize((2, 2))
+    thumbnail.encoderinfo = {"tiffinfo": {254: 1}}
+    red.save("scan.tif", save_all=True, append_images=[thumbnail])
+    for name in ("scan.tif", "depth.mpo"):
+        assert load_image(Path(name)).getpixel((4, 4)) == pytest.approx((255, 0, 0), abs=2)
+
+
+def test_images_on_two_drives_are_named_by_their_whole_paths(pictures, monkeypatch):
+    files = sorted(pictures(2).iterdir())
+    monkeypatch.setattr("os.path.commonpath", lambda paths: ntpath.commonpath(["C:/scans", "D:/scans"]))
+    assert find_images(files) == {path.as_posix(): path for path in files}

@@ -5,6 +5,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 from random import Random
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -22,18 +23,17 @@ from vlmcap import VlmcapError, run_judges
 from vlmcap.detection.detector import Detector, Found, Segmenter, masked_thing
 from vlmcap.detection.grounding import _qwen_size, parse_grounding
 from vlmcap.files.images import load_image
-from vlmcap.files.stores import ReplyCache
 from vlmcap.files.tables import read_table
-from vlmcap.files.text import file_hash, value_hash
 from vlmcap.inference.backend import Reply, make_backend
+from vlmcap.inference.run import Run
 from vlmcap.judges.checks import parse_check, read_items
-from vlmcap.judges.finders import Asker, Grounder, Query, Tool, detector, segmenter
+from vlmcap.judges.finders import Grounder, Query, Tool, detector, segmenter
 from vlmcap.judges.judges import Method, by_asking, by_counting, make_judge
 from vlmcap.runtime import Pretrained
 from vlmcap.scenes import COLOURS, scattered
 
 
-def judged(cli, checks, *judges, images="."):
+def judged(cli, checks, *judges, images=".", status=0):
     pd.DataFrame(checks, columns=["image", "check"]).to_csv("checks.csv", index=False)
     Path("verdicts.jsonl").unlink(missing_ok=True)
     ran = cli(
@@ -44,7 +44,7 @@ def judged(cli, checks, *judges, images="."):
         images,
         *(word for judge in judges for word in ("--judge", judge)),
     )
-    assert ran.status == 0, ran.err
+    assert ran.status == status, ran.err
     return [json.loads(line) for line in Path("verdicts.jsonl").read_text().splitlines()]
 
 
@@ -171,7 +171,7 @@ def test_real_ocr(cli):
     checks = [(f"{name}.png", "text: Open 24 hours") for name in ("sign", "typo", "blank", "broken")] + [
         ("sign.png", "2 cats")
     ]
-    records = judged(cli, checks, "ocr")
+    records = judged(cli, checks, "ocr", status=1)
     assert verdicts(records) == "PASS FAIL FAIL None None"
     assert records[1]["reason"] == "Not read: 'hours'."
 
@@ -239,7 +239,7 @@ def test_the_methods_combine(method):
         ".",
     )
     finder = Grounder(make_backend(grounding, {}), "qwen3-vl", points=False, wording="singular")
-    rulings = by_counting(items, Asker(), finder, method)
+    rulings = by_counting(items, Run(), finder, method)
     assert [ruling.verdict for ruling in rulings] == ["FAIL", "PASS", "PASS"]
     assert rulings[0].reason == "Found 5 × finger; 4 × finger (by hand)."
     assert rulings[0].evidence[-1].box == pytest.approx([0.8, 0.2, 0.8375, 0.6], abs=0.01)
@@ -253,9 +253,9 @@ def test_a_direct_judges_unreadable_reply_or_failed_call_is_no_fail(pictures):
     items = read_items(
         read_table({"image": [f"{k:02}.png" for k in range(6)], "check": ["3 cats"] * 6}), pictures(6)
     )
-    with pytest.warns(Warning, match="1 call failed"):
+    with pytest.warns(Warning, match="1 call failed"), Run() as run:
         rulings = by_asking(
-            items, Asker(), make_backend(lambda image, prompt: replies[image.getpixel((0, 0))[0]], {})
+            items, run, make_backend(lambda image, prompt: replies[image.getpixel((0, 0))[0]], {})
         )
     assert [ruling.verdict for ruling in rulings] == ["PASS", "FAIL", "PASS", None, None, None]
 
@@ -303,7 +303,7 @@ def test_a_bad_judge(judge, word, root, cli):
 )
 def test_yes_and_no_about_a_negation(reply, verdict, pictures):
     items = read_items(read_table([{"image": "00.png", "check": "no cats"}]), pictures(1))
-    assert by_asking(items, Asker(), make_backend(lambda image, prompt: reply, {}))[0].verdict == verdict
+    assert by_asking(items, Run(), make_backend(lambda image, prompt: reply, {}))[0].verdict == verdict
 
 
 def test_supplied_evidence_is_not_stretched(pictures, cli):
@@ -331,7 +331,7 @@ def test_hosted_judges_share_one_budget(provider, pictures, cli):
         for word in ("--judge", f"openai:gpt-4o-2024-08-06,max_tokens={tokens}")
     ]
     ran = cli("judge", "run", "pictures/checks.csv", *judges, "--budget", 0.05, "--no-draw")
-    assert (ran.status, "budget" in ran.err) == (0, True)
+    assert (ran.status, "budget" in ran.err) == (1, True)
     assert 0.02 < 0.0035 * len(provider.requests) <= 0.05
 
 
@@ -355,7 +355,9 @@ def test_qwens_pixel_limits_come_from_its_processor_or_an_option(size):
     said = ",".join(f"{name}={value}" for name, value in limits.items())
     for spec in ("grounding:hf:qwen", f"grounding:openai:qwen,{said}", f"boxes:boxes.csv,{said}"):
         judge = make_judge(f"{spec},format=qwen2.5-vl", {})
-        (ruling,) = judge.rule(items, lambda requests, backend: [Reply(text, size=size)] * len(requests))
+        (ruling,) = judge.rule(
+            items, Mock(replies=lambda requests, backend: [Reply(text, size=size)] * len(requests))
+        )
         assert ruling.evidence[0].box == [0, 0, 0.5, 0.5]
         assert ("max_pixels" in judge.settings) == (said in spec)
 
@@ -424,36 +426,21 @@ def test_detrs_panoptic_model_is_read_from_its_one_map():
     assert found == [Found("cup", [0, 0, 1, 1], 1, "red")]
 
 
-def cache_as_the_first_release_did(tool, query, words, found):
-    options = {"max_tokens": 1024, "temperature": None, "max_side": None, "rotate": 0}
-    identity = value_hash([None, tool.settings["model"], value_hash(tool.settings)[:16], options])
-    key = value_hash([identity, file_hash(query.path), json.dumps(words)])
-    with ReplyCache() as cache:
-        cache.put([(key, json.dumps({"text": json.dumps(found), "status": "ok"}))])
-
-
 @pytest.mark.parametrize(
-    ("make", "words", "reused"),
-    [
-        (lambda: detector(DETR, None, None, "plain"), [], True),
-        (lambda: detector(tiny.owl("model"), None, None, "plain"), ["cups"], True),
-        (lambda: detector(tiny.grounding_dino("model"), None, None, "plain"), ["cups"], False),
-        (lambda: segmenter(tiny.segmenter("model"), None), [], False),
-    ],
+    "make", [lambda: detector("model", None, None, "plain"), lambda: segmenter("segments", None)]
 )
-def test_earlier_findings_serve_unless_they_were_read_wrongly(make, words, reused, pictures, monkeypatch):
-    tool, query = make(), Query("00.png", pictures(1) / "00.png", ("cup",))
-    cache_as_the_first_release_did(tool, query, words, [{"label": "cup", "box": [0, 0, 1, 1], "score": 7}])
-    (first,) = tool.find([query], Asker())
-    assert (first.problem, [thing.score for thing in first.found] == [7]) == (None, reused)
-    monkeypatch.setattr("vlmcap.judges.finders._in_use", {})
+def test_findings_are_cached_and_load_no_weights_again(make, pictures, monkeypatch):
+    tiny.owl("model")
+    tiny.segmenter("segments")
+    query = Query("00.png", pictures(1) / "00.png", ("cup",))
+    (first,) = make().find([query], Run())
     monkeypatch.delattr(Pretrained, "load")
-    tool = (
-        detector(tool.settings["model"], None, None, "plain")
-        if "size" in tool.settings
-        else segmenter("model", None)
-    )
-    assert tool.find([query], Asker()) == [first]
+    assert (first.problem, make().find([query], Run())) == (None, [first])
+
+
+def test_a_segmenter_on_a_detectors_checkpoint_is_refused(pictures):
+    with pytest.raises(VlmcapError, match=r"lacks \d+ tensors of a DetrForSegmentation"):
+        run_judges([{"image": "00.png", "check": "a cup"}], f"segmenter:{DETR}", images=pictures(1))
 
 
 @pytest.fixture
@@ -482,7 +469,7 @@ def test_a_bad_image_costs_only_its_own_verdicts(on_a_cluster, cups):
     with LocalCluster(
         n_workers=2 * on_a_cluster, processes=False, dashboard_address=None, host="127.0.0.1", protocol="tcp"
     ) as cluster:
-        ask = Asker(scheduler=cluster.scheduler_address if on_a_cluster else None)
+        ask = Run(scheduler=cluster.scheduler_address if on_a_cluster else None)
         seen = tool.find(queries, ask)
     assert counts(seen) == [0, None, None, 3]
     assert ("01.png" in seen[1].problem, "02.png" in seen[2].problem) == (True, True)
@@ -496,11 +483,11 @@ def test_a_bad_image_costs_only_its_own_verdicts(on_a_cluster, cups):
 )
 def test_a_damaged_row_is_found_again_once(damage, cups):
     tool, queries, looks = cups
-    tool.find(queries, Asker("cache.sqlite"))
+    tool.find(queries, Run(cache="cache.sqlite"))
     with closing(sqlite3.connect("cache.sqlite")) as db, db:
         db.execute("UPDATE replies SET reply = ? WHERE reply LIKE '%02.png%'", [damage])
     for _ in range(2):
-        assert counts(tool.find(queries, Asker("cache.sqlite"))) == [0, 1, 2, 3]
+        assert counts(tool.find(queries, Run(cache="cache.sqlite"))) == [0, 1, 2, 3]
     assert looks == [0, 1, 2, 3, 2]
 
 

@@ -128,7 +128,7 @@ def test_what_is_asked_of_a_gpu(bfloat16, dtype, tiny_llava, monkeypatch):
     monkeypatch.setattr(
         transformers.AutoModelForImageTextToText,
         "from_pretrained",
-        lambda **given: asked.update(given) or load(tiny_llava),
+        lambda **given: asked.update(given) or load(tiny_llava, output_loading_info=True),
     )
     make_backend(f"hf:{tiny_llava}", {}).load()
     assert (asked["device_map"], asked["dtype"], asked["trust_remote_code"]) == ("auto", dtype, False)
@@ -322,3 +322,52 @@ def test_a_system_prompt_reaches_a_local_model_whatever_its_template(tiny_llava,
         ]
     )
     assert told == headed != plain
+
+
+OWN_CODE = """
+import transformers
+
+
+class Config(transformers.LlavaConfig):
+    model_type = "homemade"
+
+
+class Model(transformers.LlavaForConditionalGeneration):
+    config_class = Config
+"""
+
+
+@pytest.mark.parametrize("more", ["", "    generate_from_batch = None\n"])
+def test_a_repositorys_code_that_registers_only_a_model_for_text(more, tiny_llava, pictures, cli):
+    folder = Path(shutil.copytree(tiny_llava, f"homemade{len(more)}")).absolute()
+    weights = transformers.LlavaForConditionalGeneration.from_pretrained(tiny_llava)
+    weights.save_pretrained(folder, save_original_format=False)
+    (folder / "homemade.py").write_text(OWN_CODE + more)
+    config = json.loads((folder / "config.json").read_text())
+    registered = {"AutoConfig": "homemade.Config", "AutoModelForCausalLM": "homemade.Model"}
+    (folder / "config.json").write_text(
+        json.dumps(config | {"model_type": "homemade", "auto_map": registered})
+    )
+    command = ["caption", pictures(1), "--model", f"hf:{folder}", "--max-tokens", 4]
+    assert cli(*command, "--dry-run").status == 0
+    ran = cli(*command, "--trust-remote-code")
+    if more:
+        assert ran.refused("usual way", "base_url")
+    else:
+        built_in = vlmcap.caption("pictures", f"hf:{tiny_llava}", max_tokens=4)
+        assert json.loads(Path("captions.jsonl").read_text())["text"] == built_in["text"].item()
+
+
+def test_a_model_that_is_partly_on_disk_says_so(tiny_llava, monkeypatch):
+    monkeypatch.setattr(
+        transformers.LlavaForConditionalGeneration, "hf_device_map", {"lm_head": "disk"}, raising=False
+    )
+    with pytest.warns(vlmcap.VlmcapWarning, match="read from disk"):
+        make_backend(f"hf:{tiny_llava}", {}).load()
+
+
+def test_apples_gpu_may_be_named_by_its_number(monkeypatch):
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    assert runtime.pick_device("mps:0") == "mps:0"
+    with pytest.raises(vlmcap.VlmcapError, match="no device mps:1"):
+        runtime.pick_device("mps:1")

@@ -1,12 +1,15 @@
 """A budget is kept as the manual states, and nothing is paid for twice."""
 
+import io
+import json
+import math
 import threading
 from pathlib import Path
 
 import pytest
 from conftest import quietly
 from PIL import Image
-from providers import openai_reply
+from providers import anthropic_reply, gemini_reply, openai_reply, sent_image
 
 import vlmcap
 from vlmcap import VlmcapWarning
@@ -94,3 +97,112 @@ def test_a_dry_run_of_judges(provider, pictures, cli):
     assert not Path("verdicts.jsonl").exists()
     assert cli(*command).status == 0
     assert cli(*command, "--dry-run").records[0]["calls"] == 0
+
+
+def billed(prefix, usage, **more):
+    """A reply of 100 tokens that says what was billed."""
+    if prefix == "openai":
+        counts = {"prompt_tokens": 3000, "completion_tokens": 100, "total_tokens": 3100}
+        return 200, openai_reply("ok", "A cat.") | {"usage": counts | usage} | more
+    if prefix == "anthropic":
+        return 200, anthropic_reply("ok", "A cat.") | {
+            "usage": {"input_tokens": 3000, "output_tokens": 100} | usage
+        }
+    counts = {"promptTokenCount": 3000, "candidatesTokenCount": 100}
+    return 200, gemini_reply("ok", "A cat.") | {"usageMetadata": counts | usage}
+
+
+WRITTEN = {"input_tokens": 10, "cache_creation_input_tokens": 2990}
+FOR_AN_HOUR = WRITTEN | {
+    "cache_creation": {"ephemeral_1h_input_tokens": 2990, "ephemeral_5m_input_tokens": 0}
+}
+# The model, its reply, and the millionths of a dollar that this costs by the provider's list.
+BILLS = {
+    "standard": ("openai:gpt-6.1-sol", billed("openai", {}), 3000 * 2 + 100 * 10),
+    "OpenAI's cache write": (
+        "openai:gpt-6.1-sol",
+        billed("openai", {"prompt_tokens_details": {"cache_write_tokens": 2000, "cached_tokens": 500}}),
+        500 * 2 + 2000 * 2.5 + 500 * 0.1 + 100 * 10,
+    ),
+    "Anthropic's cache write": (
+        "anthropic:claude-sonnet-5-5",
+        billed("anthropic", WRITTEN),
+        10 * 2 + 2990 * 2.5 + 100 * 10,
+    ),
+    "a write for an hour": (
+        "anthropic:claude-sonnet-5-5,extra.cache_control.ttl=1h",
+        billed("anthropic", FOR_AN_HOUR),
+        10 * 2 + 2990 * 4 + 100 * 10,
+    ),
+    "priority": (
+        "openai:gpt-6.1-sol,extra.service_tier=priority",
+        billed("openai", {}, service_tier="priority"),
+        14_000,
+    ),
+    "priority by the account's setting": (
+        "openai:gpt-6.1-sol",
+        billed("openai", {}, service_tier="priority"),
+        14_000,
+    ),
+    "priority that was not given": (
+        "openai:gpt-6.1-sol,extra.service_tier=priority",
+        billed("openai", {}, service_tier="default"),
+        7000,
+    ),
+    "flex": ("openai:gpt-6.1-sol,extra.service_tier=flex", billed("openai", {}, service_tier="flex"), 3500),
+    "fast": (
+        "anthropic:claude-opus-5-5,extra.speed=fast",
+        billed("anthropic", {"speed": "fast"}),
+        3000 * 8 + 100 * 40,
+    ),
+    "Gemini's flex": (
+        "gemini:gemini-4-neon",
+        billed("gemini", {"serviceTier": "flex"}),
+        3000 * 1.5 + 100 * 7.5,
+    ),
+    "a dearer model behind the name": ("openai:gpt-6-luna", billed("openai", {}, model="gpt-6.1-sol"), 7000),
+}
+
+
+@pytest.mark.parametrize("bill", BILLS)
+def test_what_was_billed_is_priced_and_the_budget_holds(bill, provider, pictures):
+    model, provider.then, millionths = BILLS[bill]
+    records = vlmcap.caption(pictures(40), model, budget=0.1, max_tokens=100)
+    assert records["cost"].tolist() == pytest.approx([millionths / 1e6] * len(provider.requests))
+    assert 0.06 < len(provider.requests) * millionths / 1e6 <= 0.1
+
+
+def test_a_large_scan_is_shrunk_to_what_openai_takes_and_priced(provider):
+    def by_patches(body):
+        width, height = Image.open(io.BytesIO(sent_image(body))).size
+        patches = math.ceil(width / 32) * math.ceil(height / 32)
+        tokens = math.ceil(1.2 * patches) + 10
+        usage = {"prompt_tokens": tokens, "prompt_tokens_details": {"cache_write_tokens": tokens}}
+        return 400 if patches > 30_000 else billed("openai", usage)
+
+    Image.new("L", (4961, 7016), 200).save("a4.png")
+    provider.then, model = by_patches, "openai:gpt-6.1-sol"
+    plan = vlmcap.caption("a4.png", model, dry_run=True).iloc[0]
+    assert len(vlmcap.caption("a4.png", model, budget=0.09)) == 0
+    record = vlmcap.caption("a4.png", model, budget=plan["max_cost"]).iloc[0]
+    assert (record["status"], record["input_tokens"] > 35_000) == ("ok", True)
+    assert 0.09 < record["cost"] < plan["max_cost"]
+    assert plan["likely_cost"] == pytest.approx(record["cost"], rel=0.25)
+
+
+def test_detail_is_sent_and_lowers_the_likely_cost(provider):
+    Image.new("RGB", (2000, 2000)).save("square.png")
+    models = ["openai:gpt-6.1-sol", "openai:gpt-6.1-sol,detail=low"]
+    usual, low = vlmcap.caption("square.png", models, dry_run=True)["likely_cost"]
+    vlmcap.caption("square.png", models)
+    assert ['"detail": "low"' in json.dumps(one["body"]) for one in provider.requests] == [False, True]
+    assert low < usual / 3
+
+
+def test_the_likely_cost_learns_from_a_trial(provider, pictures, cli):
+    command = ["caption", pictures(12), "--model", "openai:gpt-6.1-sol"]
+    (guess,) = cli(*command, "--dry-run", "--format", "json").records
+    assert 0 < guess["likely_cost"] < guess["max_cost"]
+    cli(*command, "--limit", 2)
+    likely, worst = 10 * (1000 * 2 + 100 * 10) / 1e6, 10 * (3023 * 2.5 + 1024 * 10) / 1e6
+    assert cli(*command, "--dry-run").out.split()[-2:] == [f"${likely:.4f}", f"${worst:.4f}"]

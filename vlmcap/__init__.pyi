@@ -10,6 +10,7 @@ from .comparebench.collect import answer_bench as answer_bench
 from .comparebench.collect import run_bench as run_bench
 from .comparebench.collect import score_bench as score_bench
 from .comparison.means import compare as compare
+from .errors import UnfinishedWarning as UnfinishedWarning
 from .errors import VlmcapError as VlmcapError
 from .errors import VlmcapWarning as VlmcapWarning
 from .judges.audit import audit_judges as audit_judges

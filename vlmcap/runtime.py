@@ -18,7 +18,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from .errors import P, T, VlmcapError, check_choice, require
+from .errors import P, T, VlmcapError, check_choice, counted, require
 from .files.text import value_hash
 
 # %% ../nbs/lib/runtime.ipynb #09b0901d
@@ -30,9 +30,8 @@ def pick_device(wanted: str = "auto") -> str:
         return next(name for name, here in present.items() if here)
     kind, _, number = wanted.partition(":")
     check_choice("device", kind, ["auto", *present])
-    if not present.get(kind) or (
-        number and not (number.isdigit() and int(number) < torch.cuda.device_count())
-    ):
+    devices = torch.cuda.device_count() if kind == "cuda" else 1
+    if not present.get(kind) or (number and not (number.isdigit() and int(number) < devices)):
         raise VlmcapError(f"There is no device {wanted} on this machine. Leave the device on auto.")
     return wanted
 
@@ -139,9 +138,17 @@ class Pretrained:
         with loading(self.name):
             return loader.from_pretrained(**self._source, **options)
 
-    def weights(self, part: str) -> Any:
-        """A small model, in float32 on the best device."""
-        return self.load(part, dtype="float32").to(pick_device())
+    def weights(self, part: str, **options: Any) -> Any:
+        """The model that the class `part` loads. With no `options`, in float32 on the best device."""
+        model, found = self.load(part, output_loading_info=True, **(options or {"dtype": "float32"}))
+        # transformers fills what a checkpoint lacks with random numbers. No model here uses a pooler.
+        missing = [name for name in found["missing_keys"] if not name.startswith("pooler.")]
+        if missing:
+            raise VlmcapError(
+                f"{self.name} lacks {counted(len(missing), 'tensor')} of a {type(model).__name__}, such as {min(missing)}. "
+                "Name a checkpoint that was trained for this task."
+            )
+        return model if options else model.to(pick_device())
 
 # %% ../nbs/lib/runtime.ipynb #a26a8219
 class Inline(Executor):

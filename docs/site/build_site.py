@@ -27,7 +27,7 @@ ROOT = HERE.parents[1]
 # A page goes in the first section that matches it.
 SECTIONS = {
     "": ["README.md", "nbs/index.ipynb"],
-    "Manual": ["docs/*.md", "data/README.md"],
+    "Manual": ["docs/*.md", "data/README.md", "CHANGELOG.md"],
     "Methods": [
         "nbs/lib/stats/*.ipynb",
         *(f"nbs/lib/metrics/{name}.ipynb" for name in ("ngrams", "meteor", "spice_lite", "clip_score")),

@@ -29,12 +29,13 @@ from vlmcap.errors import (
 from ..files import stores
 from ..files.captions import match_images, read_catalogue, read_model_captions
 from ..files.images import ImagesLike, find_images, image_files
-from ..files.records import Record, saved, write_sheet
+from ..files.records import Record, write_sheet
 from ..files.stores import CacheLike, is_store
 from ..files.tables import Table, TableLike, header_key
 from ..files.text import PathLike, as_path, beside, is_path, read_yaml, value_hash
 from ..inference.backend import Models, Reply
-from ..inference.run import Request, Run
+from ..inference.job import Request
+from ..inference.run import Run
 
 # %% ../../nbs/lib/arena/captioning.ipynb #9adbcb95
 PROMPT = "Describe this image."
@@ -117,7 +118,8 @@ def _from_table(
     columns = {name: table.need(name) for texts in prompts for name in fields("\n".join(texts))}
     image = table.column("image")
     rows = table.frame[table.frame[image].isin(names)].to_dict("records")
-    files, requests = image_files(names, images), []
+    files = image_files(names, images, allow_missing=True)
+    requests = []
     for name, n in Counter(
         name for row in rows for name, column in columns.items() if not row[column]
     ).items():
@@ -129,7 +131,7 @@ def _from_table(
         )
         for texts in prompts:
             prompt, system = (filled(text, cells) for text in texts)
-            requests.append(Request(row[image], files[row[image]], prompt, system, own))
+            requests.append(Request(row[image], files.get(row[image]), prompt, system, own))
     return requests
 
 
@@ -160,6 +162,8 @@ def caption(
     cache: CacheLike = True,
     budget: float | None = None,
     scheduler: str | None = None,
+    refresh: bool = False,
+    retry_refusals: bool = False,
     dry_run: bool = False,
     summary: bool = False,
     **options: Any,
@@ -186,8 +190,12 @@ def caption(
         Dollars that this run may spend.
     scheduler
         The address of a Dask scheduler to run on.
+    refresh
+        Ask everything again, whatever the cache holds.
+    retry_refusals
+        Ask again what a model refused.
     dry_run
-        Call nothing, and return the calls that each model still needs.
+        Call nothing, and return the calls that each model still needs, with their likely and their highest cost.
     summary
         Return each contestant's totals and not its records, so that memory does not grow with the images.
     options
@@ -210,9 +218,12 @@ def caption(
         files = find_images(source)  # type: ignore[arg-type]
         names = sample([*files], limit, seed)
         requests = [Request(name, files[name], *texts) for name in names for texts in named.values()]
-    run, turns = Run(requests, models, cache=cache, budget=budget, scheduler=scheduler, **options), [*named]
-    records = (_record(reply, requests[k].system, turns[k % len(turns)]) for k, reply in run.replies())
-    return run.plan() if dry_run else run.table(saved(records, out, key=("image", "model")), summary=summary)
+    turns = list(named)
+    again = {"refresh": refresh, "retry_refusals": retry_refusals}
+    with Run(cache=cache, budget=budget, scheduler=scheduler, dry_run=dry_run, **again, **options) as run:
+        replies = run.ask(requests, models)
+        records = (_record(reply, requests[k].system, turns[k % len(turns)]) for k, reply in replies)
+        return run.table(records, out, key=("image", "model"), summary=summary)
 
 # %% ../../nbs/lib/arena/captioning.ipynb #4534a8b5
 def _contestant(wanted: str, names: Sequence[str]) -> str:

@@ -20,7 +20,7 @@ import typer
 import vlmcap
 from . import arena, bench, judge, scale
 from .options import FORMAT, Flag, Format, argument, folder, note, show, takes
-from ..errors import VlmcapError, VlmcapWarning, counted, repeated, warn
+from ..errors import UnfinishedWarning, VlmcapError, VlmcapWarning, counted, repeated, warn
 
 # %% ../../nbs/lib/cli/app.ipynb #1260660c
 @takes(
@@ -102,12 +102,12 @@ def _warn_of_repeats(arguments: Sequence[str]) -> None:
 
 
 def run(arguments: Sequence[str]) -> int:
-    """Run one command line and return its exit status."""
-    said: set[str] = set()
+    """Run one command line. Its exit status is 1 if work was left unfinished, and otherwise 2 for bad input."""
+    said: dict[str, type[Warning]] = {}
 
-    def say_once(message: Warning | str, *_: object, **__: object) -> None:
+    def say_once(message: Warning | str, category: type[Warning], *_: object, **__: object) -> None:
         if str(message) not in said:
-            said.add(str(message))
+            said[str(message)] = category
             note(f"warning: {message}")
 
     with warnings.catch_warnings():
@@ -115,15 +115,16 @@ def run(arguments: Sequence[str]) -> int:
         warnings.showwarning = say_once
         try:
             _warn_of_repeats(arguments)
-            return int(app(list(arguments), prog_name="vlmcap", standalone_mode=False) or 0)
+            status = int(app(list(arguments), prog_name="vlmcap", standalone_mode=False) or 0)
         except VlmcapError as error:
             note(f"error: {error}")
-            return 2
+            status = 2
         except typer.TyperException as error:
             note(f"error: {' '.join(error.format_message().split())} (See --help.)")
             return 2
         except (KeyboardInterrupt, typer.Abort):
             return 130
+    return 1 if UnfinishedWarning in said.values() else status
 
 
 def main() -> None:

@@ -17,7 +17,7 @@ from functools import partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from ..errors import VlmcapError, printable, quoted, repeated, warn
 
@@ -62,7 +62,7 @@ def _pairs(values: list[str]) -> dict[str, str]:
 
 
 def _values(values: list[str]) -> dict[str, Any]:
-    from vlmcap.inference.backend import json_or_text
+    from vlmcap.files.credentials import json_or_text
 
     return {name: json_or_text(text) for name, text in _pairs(values).items()}
 
@@ -108,7 +108,7 @@ def argument(name: str, help: str, kind: Any = Path, default: Any = REQUIRED) ->
 FORMAT = Flag(Format, "How to print the result.", name="--format", default=Format.table)
 IMAGES = folder("The images. Default: the table's folder.")
 REPORT = folder("Write a report there.")
-DRY_RUN = Flag(bool, "Count the calls still to make, and make none.")
+DRY_RUN = Flag(bool, "Count and price the calls still to make, and make none.")
 MODELS = Flag(
     list[str],
     "hf:REPO, openai:NAME, anthropic:NAME or gemini:NAME. Repeat for more.",
@@ -139,13 +139,17 @@ ASKING = {
     "trust_remote_code": Flag(bool, "Run a repository's own code."),
     "hourly_rate": Flag(float, "Dollars an hour for this machine."),
     "base_url": Flag(str, "A server such as vLLM, Ollama, Fireworks or xAI."),
+    "key_env": Flag(str, "The environment variable that holds the key for --base-url.", "VARIABLE"),
     "concurrency": Flag(int, "Hosted calls in flight. Default: 8."),
     "reasoning_effort": Flag(str, "How hard a hosted model thinks, such as none, low or high."),
+    "detail": Flag(str, "How closely OpenAI looks at an image: low, high or original."),
     "extra": pairs("Any other of a provider's options, as in top_p=0.9.", "NAME=VALUE", read=_values),
     "timeout": Flag(float, "Seconds for one hosted call. Default: 300."),
     "retries": Flag(int, "Further tries of a failed hosted call. Default: 5."),
     "budget": Flag(float, "Stop before spending more dollars than this."),
     "cache": file("The reply cache. Default: in your cache folder."),
+    "refresh": Flag(bool, "Ask everything again, whatever the cache holds."),
+    "retry_refusals": Flag(bool, "Ask again what a model refused."),
     "scheduler": Flag(str, "Run on this Dask cluster.", "ADDRESS"),
 }
 
@@ -169,24 +173,20 @@ def note(message: object) -> None:
 
 
 def show_costs(table: "pd.DataFrame", form: Format) -> None:
-    """Print a table whose last column is dollars, with an unknown price spelt out."""
+    """Print a table with columns of dollars, in which an unknown price is spelt out."""
     if form is Format.table:
-        prices = table.iloc[:, -1]
-        shown = [
-            "unknown" if missing else f"${price:,.4f}"
-            for price, missing in zip(prices, prices.isna(), strict=True)
-        ]
-        table = table.assign(**{table.columns[-1]: shown})
+        for name in table.filter(regex="cost$"):
+            table = table.assign(
+                **{str(name): table[name].astype(float).map("${:,.4f}".format).replace("$nan", "unknown")}
+            )
     show(table, form)
 
 
 def show_run(summary: "pd.DataFrame", out: Path, form: Format) -> None:
-    """Print a run's totals, or a dry run's plan. If every call failed, exit with 1."""
+    """Print a run's totals, or a dry run's plan."""
     show_costs(summary, form)
     if "calls" in summary.attrs:
         note(f"Wrote {out}. Calls made: {summary.attrs['calls']:,}.")
-        if summary["error"].any() and not summary[["ok", "truncated", "refused"]].any(axis=None):
-            raise Exit(1)
 
 
 def serve(page: "Page") -> None:

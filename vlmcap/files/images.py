@@ -16,9 +16,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
+import pillow_heif
+from PIL import ExifTags, Image, ImageCms, ImageOps, ImageSequence, UnidentifiedImageError
 
-from ..errors import VlmcapError, counted, listing, warn
+from ..errors import VlmcapError, VlmcapWarning, counted, listing, warn
 from .captions import match_images
 from .text import PathLike, as_path, file_hash, is_path, write_file
 from ..settings import cache_folder
@@ -42,6 +43,7 @@ SUFFIXES = {
 ImageLike = PathLike | Image.Image
 ImagesLike = ImageLike | Mapping[Any, ImageLike] | Iterable[ImageLike]
 
+pillow_heif.register_heif_opener()
 # Pillow's own limit is a global, and lower than such a scan.
 Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 
@@ -90,14 +92,28 @@ def _shrunk(image: Image.Image, max_side: int) -> Image.Image:
     return _srgb(ImageOps.exif_transpose(small))
 
 # %% ../../nbs/lib/files/images.ipynb #6751f64a
+def _check_frames(image: Image.Image, name: str) -> None:
+    if image.format == "TIFF":
+        kinds = [
+            frame.getexif().get(ExifTags.Base.NewSubfileType, 0) for frame in ImageSequence.Iterator(image)
+        ]
+        pages = [number for number, kind in enumerate(kinds) if not kind & 0b101]  # a smaller copy, or a mask
+        if len(pages) > 1:
+            raise VlmcapError(f"{name} has {len(pages):,} pages. Save each as an image of its own.")
+        image.seek(pages[0] if pages else 0)
+    elif image.format in ("GIF", "PNG", "WEBP", "AVIF") and getattr(image, "is_animated", False):
+        warn(f"{name} is an animation, and only its first frame is shown.")
+
+
 def load_image(
     source: Path | bytes, *, name: str = "", max_side: int | None = None, rotate: int = 0
 ) -> Image.Image:
-    """An image, shrunk to at most `max_side` pixels and turned clockwise by `rotate` degrees."""
+    """An image, shrunk to at most `max_side` pixels and turned clockwise by `rotate` degrees. Its `format` is the file's."""
     name = name or (str(source) if isinstance(source, Path) else "the image")
     too_large = VlmcapError(f"{name} is over the limit of {MAX_PIXELS // 10**6} megapixels. Shrink it first.")
     try:
         with Image.open(source if isinstance(source, Path) else io.BytesIO(source)) as opened:
+            _check_frames(opened, name)
             if opened.width * opened.height > MAX_PIXELS:  # known from the header alone
                 raise too_large
             if max_side and opened.width * opened.height > _LARGE and opened.mode not in ("I", "F"):
@@ -107,8 +123,13 @@ def load_image(
                 image = _srgb(opened)
         if max_side:
             image.thumbnail((max_side, max_side), Image.Resampling.LANCZOS)
-        return image.rotate(-rotate, expand=True) if rotate else image
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning, VlmcapError):
+        if rotate:
+            image = image.rotate(-rotate, expand=True)
+        image.format = opened.format
+        return image
+    except (VlmcapError, VlmcapWarning):
+        raise
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise too_large from None
     except UnidentifiedImageError:
         raise VlmcapError(
@@ -188,9 +209,11 @@ def _on_disk(sources: list[Path]) -> dict[str, Path]:
         warn(f"{counted(others, 'PDF, drawing or raw file')} left out. Convert them to JPEG, PNG or TIFF.")
     if not files:
         raise VlmcapError(f"There are no images in {', '.join(map(str, sources)) or 'the list'}.")
-    root = os.path.commonpath(
-        [(source if source.is_dir() else source.parent).absolute() for source in sources]
-    )
+    folders = [(source if source.is_dir() else source.parent).absolute() for source in sources]
+    try:
+        root = os.path.commonpath(folders)
+    except ValueError:  # they are on different drives
+        return dict(sorted((path.as_posix(), path) for path in files))
     return dict(sorted((path.relative_to(root).as_posix(), path) for path in files))
 
 
@@ -208,13 +231,20 @@ def find_images(images: ImagesLike) -> dict[str, Path]:
     return files
 
 
-def image_files(names: Iterable[str], images: ImagesLike) -> dict[str, Path]:
-    """The file among `images` for each name that a table uses. Nothing outside `images` is ever chosen."""
+def image_files(names: Iterable[str], images: ImagesLike, *, allow_missing: bool = False) -> dict[str, Path]:
+    """The file among `images` for each name that a table uses. Nothing outside `images` is ever chosen.
+
+    With `allow_missing` a name that has no file is left out, with a warning, as long as some other has one.
+    """
     names, files = list(names), find_images(images)
     matches = match_images(names, files)
-    if missing := [name for name in dict.fromkeys(names) if name not in matches]:
-        raise VlmcapError(
-            f"{counted(len(missing), 'image')} not found, or found twice, in "
-            f"{images if is_path(images) else listing(files, 4)}: {listing(missing, 4)}."
+    missing = [name for name in dict.fromkeys(names) if name not in matches]
+    if missing:
+        where = images if is_path(images) else listing(files, 4)
+        problem = (
+            f"{counted(len(missing), 'image')} not found, or found twice, in {where}: {listing(missing, 4)}."
         )
-    return {name: files[matches[name]] for name in names}
+        if not (allow_missing and matches):
+            raise VlmcapError(problem)
+        warn(problem)
+    return {name: files[matches[name]] for name in names if name in matches}

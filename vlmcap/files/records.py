@@ -4,26 +4,26 @@
 
 # %% auto #0
 __all__ = ['RECORD_FORMAT', 'Record', 'THOUGHT_START', 'THOUGHT_END', 'flat', 'to_csv', 'write_sheet', 'to_records', 'to_json',
-           'display_cells', 'to_text', 'markdown_text', 'to_markdown', 'to_latex', 'Shown', 'failed', 'read_records',
-           'earlier', 'locked', 'saved', 'split_reasoning', 'is_refusal']
+           'number_cells', 'display_cells', 'to_text', 'markdown_text', 'to_markdown', 'to_latex', 'Shown', 'failed',
+           'read_records', 'earlier', 'saved', 'split_reasoning', 'is_refusal']
 
 # %% ../../nbs/lib/files/records.ipynb #e38b44a9
 import io
 import json
 import re
 import shutil
-from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from html import escape
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
 
 import pandas as pd
-from filelock import FileLock
 
-from ..errors import VlmcapError, check_choice, check_version, counted, printable, warn
+from ..errors import VlmcapError, check_choice, check_version, counted, printable, quoted, warn
+from .locks import locked
 from .tables import cell_text
 from .text import PathLike, as_path, replacing, write_file
 
@@ -48,6 +48,28 @@ def to_csv(frame: pd.DataFrame, digits: int | None = None) -> str:
     return frame.to_csv(index=False, lineterminator="\n", float_format=f"%.{digits}g" if digits else None)
 
 
+_LONGEST_CELL = 32_767  # in UTF-16 units
+_MOST_ROWS = 1_048_575
+
+
+def _sheet_rows(frame: pd.DataFrame, path: Path) -> list[list[str]]:
+    """The header and rows as text. Past a workbook's limits, a text would be cut short without a word."""
+    remedy = f"Write {path.with_suffix('.csv').name} instead."
+    if len(frame) > _MOST_ROWS:
+        raise VlmcapError(f"A workbook holds {_MOST_ROWS:,} rows, and there are {len(frame):,}. {remedy}")
+    rows = [
+        [printable(cell_text(value)) for value in row] for row in [frame.columns, *frame.to_numpy(object)]
+    ]
+    for number, row in enumerate(rows, 1):
+        for column, text in zip(frame.columns, row, strict=True):
+            if len(text.encode("utf-16-le", "replace")) > 2 * _LONGEST_CELL:
+                raise VlmcapError(
+                    f"A workbook's cell holds {_LONGEST_CELL:,} characters, and {quoted(column)} in row {number:,} "
+                    f"({quoted(row[0])}) has more. {remedy}"
+                )
+    return rows
+
+
 def write_sheet(frame: pd.DataFrame, path: Path) -> None:
     """A workbook whose cells are all text, or CSV with the mark by which spreadsheets know UTF-8."""
     check_choice("file type", path.suffix.lower(), [".csv", ".xlsx"])
@@ -57,14 +79,16 @@ def write_sheet(frame: pd.DataFrame, path: Path) -> None:
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
 
+    rows = _sheet_rows(frame, path)
     book = Workbook(write_only=True)
     sheet = book.create_sheet()
-    for row in [frame.columns, *frame.to_numpy(object)]:
-        cells = [WriteOnlyCell(sheet, printable(cell_text(value))) for value in row]
+    for row in rows:
+        cells = [WriteOnlyCell(sheet, text) for text in row]
         for cell in cells:
             cell.data_type = "s"  # never a formula
         sheet.append(cells)
-    book.save(buffer := io.BytesIO())
+    buffer = io.BytesIO()
+    book.save(buffer)
     write_file(path, buffer.getvalue())
 
 
@@ -79,27 +103,29 @@ def to_json(frame: pd.DataFrame) -> str:
     return json.dumps(to_records(frame), indent=2, ensure_ascii=False, default=str) + "\n"
 
 # %% ../../nbs/lib/files/records.ipynb #4c55f94e
-def _number(value: float, decimals: int) -> str:
-    if pd.isna(value):
-        return ""
-    return f"{value:.1e}" if 0 < abs(value) < 10**-decimals else f"{value:.{decimals}f}"
+def number_cells(values: "pd.Series[float]", *, scientific: bool = True) -> list[str]:
+    """A column of numbers to be read. One that would round to 0 is `8.2e-13` if `scientific`, and otherwise `< 0.001`."""
+    sizes = values.dropna().abs()
+    decimals = 3
+    if (sizes.clip(upper=1e15) % 1 == 0).all():
+        decimals = 0
+    elif sizes.max() >= 10 and sizes.median() > 1:
+        decimals = 1
+    least = 10**-decimals
+
+    def cell(value: float) -> str:
+        if scientific and 0 < abs(value) < least:
+            return f"{value:.1e}"
+        return f"< {least}" if 0 < value < least else f"{value:z.{decimals}f}"
+
+    return ["" if pd.isna(value) else cell(value) for value in values]
 
 
 def display_cells(frame: pd.DataFrame) -> tuple[list[list[str]], list[bool]]:
     """The header and rows as text to be read, and which columns hold numbers."""
     columns, numeric = [], []
     for name, column in flat(frame).items():
-        if column.dtype.kind == "f":
-            decimals = (
-                0
-                if (column.dropna().abs().clip(upper=1e15) % 1 == 0).all()
-                else 1
-                if column.abs().max() >= 10 and column.abs().median() > 1
-                else 3
-            )
-            cells = [_number(value, decimals) for value in column]
-        else:
-            cells = [cell_text(value) for value in column]
+        cells = number_cells(column) if column.dtype.kind == "f" else list(map(cell_text, column))
         columns.append([re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", cell) for cell in [str(name), *cells]])
         numeric.append(column.dtype.kind in "iuf")
     return [list(row) for row in zip(*columns, strict=True)], numeric
@@ -198,27 +224,46 @@ def earlier(path: Path) -> Path:
 def _line(record: Record) -> bytes:
     return json.dumps(record, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
 
-# %% ../../nbs/lib/files/records.ipynb #61e22176
-@contextmanager
-def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
-    """Keep other processes from `path`. Without `wait`, raises `TimeoutError` if one has it now."""
-    lock = FileLock(path.with_name(f".{path.name}.lock"), blocking=wait, thread_local=False)
-    with lock:
-        try:
-            yield
-        finally:
-            with suppress(OSError):
-                Path(lock.lock_file).unlink()
-
 # %% ../../nbs/lib/files/records.ipynb #de481832
+def _revision(record: Record) -> str | None:
+    """The weights behind a reply or a verdict, unless it is a function's, which counts no tokens."""
+    reply = (record.get("replies") or [record])[0]
+    return reply.get("revision") if reply.get("output_tokens", 0) is not None else None
+
+
+def _is_of_another_model(record: Record, label: str, revisions: Mapping[str, str]) -> bool:
+    revision = _revision(record)
+    if revision is None:
+        return False
+    if label in revisions:
+        return revisions[label] != revision
+    return revisions.get(label.replace(f"@{revision}", "")) == revision
+
+
 def _merge(
-    path: Path, key: Sequence[str], spool: IO[bytes], places: dict[tuple[str, ...], int]
+    path: Path,
+    key: Sequence[str],
+    spool: IO[bytes],
+    places: dict[tuple[str, ...], int],
+    revisions: Mapping[str, str],
 ) -> Counter[str]:
     """Merge the lines at `places` in `spool` into `path`, and count what became of the earlier ones."""
 
     def new_line(place: int) -> bytes:
         spool.seek(place)
         return spool.readline()
+
+    def fate_of(identity: tuple[str, ...], old: Record) -> str | None:
+        if _is_of_another_model(old, identity[-1], revisions):
+            return "displaced"
+        if identity not in places:
+            return "kept"
+        if failed(old):
+            return None
+        new = json.loads(new_line(places[identity]))
+        if failed(new):
+            return "spared"
+        return "displaced" if any(new.get(name) != old[name] for name in old.keys() - _INCIDENTAL) else None
 
     fates = Counter[str]()
     with (
@@ -228,17 +273,16 @@ def _merge(
         ExitStack() as aside,
     ):
         for identity, old in read_records(path, key):
-            new = json.loads(new_line(places[identity])) if identity in places else None
-            if new is None or (failed(new) and not failed(old)):
-                fates["kept" if new is None else "spared"] += 1
-                places.pop(identity, None)
-                staying.write(_line(old))
-            elif not failed(old) and any(new.get(name) != old[name] for name in old.keys() - _INCIDENTAL):
-                if not fates["displaced"]:
-                    displaced = aside.enter_context(aside.enter_context(replacing(earlier(path))).open("wb"))
-                    displaced.writelines(_line(record) for _, record in read_records(earlier(path), key))
-                fates["displaced"] += 1
-                displaced.write(_line(old))
+            fate = fate_of(identity, old)
+            if fate is None:
+                continue
+            if fate == "displaced" and not fates[fate]:
+                displaced = aside.enter_context(aside.enter_context(replacing(earlier(path))).open("wb"))
+                displaced.writelines(_line(record) for _, record in read_records(earlier(path), key))
+            if fate == "spared":
+                del places[identity]
+            fates[fate] += 1
+            (displaced if fate == "displaced" else staying).write(_line(old))
         file.writelines(map(new_line, places.values()))
         staying.seek(0)
         shutil.copyfileobj(staying, file)
@@ -248,33 +292,42 @@ def _merge(
 def saved(
     records: Iterable[Record], out: PathLike | None, key: Sequence[str], *, quiet: bool = False
 ) -> Iterator[Record]:
-    """Pass `records` through, and after the last one merge them into the file `out`, if there is one."""
+    """Pass `records` through, and after the last one merge them into the file `out`, if there is one.
+
+    `key` names the fields that tell records apart. The last is the label of their model.
+    """
     if out is None:
         yield from records
         return
-    if (path := as_path(out)).suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet", ".sqlite"):
+    path = as_path(out)
+    if path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet", ".sqlite"):
         raise VlmcapError(
             f"Records are written as JSON Lines, so call the file {path.with_suffix('.jsonl').name}."
         )
-    deque(
-        read_records(path := path.resolve() if path.is_symlink() else path, key), 0
-    )  # a wrong file is refused before any call
-    places = {}
+    if path.is_symlink():
+        path = path.resolve()
+    for _ in read_records(path, key):
+        pass  # a wrong file is refused before any call
+    places, revisions = {}, {}
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryFile(dir=path.parent) as spool:
             for record in records:
-                places[tuple(str(record[name]) for name in key)] = spool.tell()
+                identity = tuple(str(record[name]) for name in key)
+                places[identity] = spool.tell()
+                revision = _revision(record)
+                if revision and not failed(record):
+                    revisions[identity[-1]] = revision
                 spool.write(_line(record))
                 yield record
             with locked(path):
-                fates = _merge(path, key, spool, places)
+                fates = _merge(path, key, spool, places, revisions)
     except OSError as error:
         raise VlmcapError(f"Could not write {path}: {error.strerror or error}.") from error
     notes = {
         "kept": "also keeps {} that this run did not replace",
         "spared": "keeps {} for which this run has only a failure",
-        "displaced": "held {} with another prompt, image, setting or reply, now moved to ",
+        "displaced": "held {} with another prompt, image, setting, served model or reply, now moved to ",
     }
     for fate in fates.keys() - ({"kept"} if quiet else set()):
         where = earlier(path) if fate == "displaced" else ""

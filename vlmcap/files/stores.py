@@ -22,7 +22,9 @@ from typing import Any, ClassVar, Self, TypeGuard
 import pandas as pd
 
 from ..errors import VlmcapError, check_version, checked, warn
-from .records import Record, locked
+from .credentials import masked
+from .locks import locked
+from .records import Record
 from .text import PathLike, as_path, is_path
 from ..settings import cache_folder
 
@@ -166,7 +168,7 @@ class Cache(Store):
                     f"INSERT OR REPLACE INTO {self.kind} VALUES ({', '.join('?' * len(row))})", row
                 )
 
-
+# %% ../../nbs/lib/files/stores.ipynb #91f1d7ce
 CacheLike = PathLike | bool | None
 
 
@@ -174,25 +176,52 @@ class ReplyCache(Cache):
     """What models gave, as JSON: in a file, in the user's cache (`True`), or for this run only (`False`)."""
 
     kind = "replies"
-    steps: ClassVar = [["CREATE TABLE replies (key TEXT PRIMARY KEY, reply TEXT NOT NULL)"]]
+    steps: ClassVar = [
+        ["CREATE TABLE replies (key TEXT PRIMARY KEY, reply TEXT NOT NULL)"],
+        [
+            "CREATE TABLE superseded (key TEXT NOT NULL, reply TEXT NOT NULL)",
+            "CREATE TABLE failures (key TEXT PRIMARY KEY, tries INTEGER NOT NULL)",
+            "CREATE TABLE served (identity TEXT PRIMARY KEY, revision TEXT NOT NULL)",
+        ],
+    ]
 
-    def __init__(self, where: CacheLike = True) -> None:
-        super().__init__(
-            as_path(where) if is_path(where) else cache_folder() / "replies.sqlite" if where else None
-        )
+    def __init__(self, where: CacheLike = True, *, copy: bool = False) -> None:
+        usual = cache_folder() / "replies.sqlite" if where else None
+        super().__init__(as_path(where) if is_path(where) else usual, copy=copy)
 
     def get(self, key: str) -> Record | None:
         """The reply under `key`. A damaged one is as good as none."""
         rows = self.rows("SELECT CAST(reply AS BLOB) FROM replies WHERE key = ?", key)
-        with suppress(IndexError, ValueError, TypeError):
-            if isinstance((reply := dict(json.loads(rows[0][0]))).get("text"), str):
-                return reply
-        if rows:
-            warn(f"{self.path} has damaged replies, which are left out. A run asks for them again.")
+        if not rows:
+            return None
+        with suppress(ValueError, TypeError):
+            reply = dict(json.loads(rows[0][0]))
+            if isinstance(reply.get("text"), str):
+                # Format 1 kept a token in `extra` as it was given.
+                return reply | {name: masked(reply[name]) for name in ("model", "settings") if name in reply}
+        warn(f"{self.path} has damaged replies, which are left out. A run asks for them again.")
         return None
 
     def add(self, replies: Mapping[str, Record]) -> None:
-        self.put([(key, json.dumps(reply)) for key, reply in replies.items()])
+        with self.writing():
+            for key in replies:
+                self.rows("INSERT INTO superseded SELECT * FROM replies WHERE key = ?", key)
+            self.put([(key, json.dumps(reply)) for key, reply in replies.items()])
+
+    def failures(self, key: str) -> int:
+        """How often the request with this `key` has failed."""
+        return int(self.rows("SELECT total(tries) FROM failures WHERE key = ?", key)[0][0])
+
+    def add_failure(self, key: str) -> None:
+        self.rows("INSERT INTO failures VALUES (?, 1) ON CONFLICT (key) DO UPDATE SET tries = tries + 1", key)
+
+    def served(self, identity: str) -> str | None:
+        """The served model that a model's plain label stands for."""
+        rows = self.rows("SELECT revision FROM served WHERE identity = ?", identity)
+        return rows[0][0] if rows else None
+
+    def set_served(self, identity: str, revision: str) -> None:
+        self.rows("INSERT OR REPLACE INTO served VALUES (?, ?)", identity, revision)
 
     def claim(self, key: str) -> AbstractContextManager[None]:
         """Held while a reply is asked for. Entering it raises `TimeoutError` if another run is asking."""
@@ -289,7 +318,7 @@ def existing_labels(path: Path, task: str | None = None) -> Iterator[StoredLabel
 def export(store: PathLike) -> pd.DataFrame:
     """What a store of votes, answers or labels, or a reply cache, holds. A skip is an empty answer or label, but no vote."""
     if store_kind(path := as_path(store)) == ReplyCache.kind:
-        with ReplyCache(path) as cache:
+        with ReplyCache(path, copy=True) as cache:
             keys = cache.rows("SELECT key FROM replies ORDER BY rowid")
             return pd.DataFrame(filter(None, (cache.get(key) for (key,) in keys)))
     with existing_labels(path) as labels:

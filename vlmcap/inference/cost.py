@@ -9,7 +9,8 @@ __all__ = ['CEILING', 'cost', 'Hold', 'Budget', 'summarise']
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from itertools import product
 
 import pandas as pd
 
@@ -18,41 +19,52 @@ from ..files.records import Record
 from .backend import Backend, Reply
 
 # %% ../../nbs/lib/inference/cost.ipynb #3ae067a6
-def _listed(backend: Backend, sent: int, written: int, cached: int | None) -> tuple[float, float] | None:
+def _listed(backend: Backend, reply: Reply) -> tuple[float, float] | None:
     """The list prices of the input and of the output."""
     prices = require("genai_prices", "hosted")
-    url = backend.settings().get("base_url")
-    # A model at an address of its own is not the provider's, whatever it is called.
-    sellers = [{"provider_api_url": url}] * bool(url) + [{"provider_id": backend.provider}] * (
-        not backend.options.base_url
-    )
-    for seller in sellers:
+    extra = backend.options.extra
+    context = {
+        "service_tier": reply.service_tier or extra.get("service_tier") or extra.get("serviceTier"),
+        "speed": reply.speed or extra.get("speed"),
+    }
+    context = {name: str(value).lower() for name, value in context.items() if value}
+    sellers = []
+    if address := backend.settings().get("base_url"):
+        sellers.append({"provider_api_url": address})
+    if not backend.options.base_url:  # a model at an address of its own is not the provider's
+        sellers.append({"provider_id": backend.provider})
+    for seller, model in product(sellers, filter(None, [reply.revision, backend.name])):
         with suppress(LookupError, ValueError):
-            tokens = prices.Usage(input_tokens=sent, output_tokens=written, cache_read_tokens=cached)
-            price = prices.calc_price(tokens, backend.name, **seller)
+            tokens = prices.Usage(
+                input_tokens=reply.input_tokens,
+                output_tokens=reply.output_tokens,
+                cache_read_tokens=reply.cached_tokens,
+                cache_write_tokens=reply.cache_write_tokens,
+                cache_write_1h_tokens=reply.cache_write_1h_tokens,
+            )
+            price = prices.calc_price(tokens, model, price_context=context, **seller)
             return float(price.total_price - price.output_price), float(price.output_price)
     return None
 
 
-def cost(backend: Backend, usage: Reply) -> float | None:
+def cost(backend: Backend, reply: Reply) -> float | None:
     """The dollars for a reply's tokens, or for its `seconds` and `load_seconds`."""
-    options, sent, written = backend.options, usage.input_tokens, usage.output_tokens
+    options = backend.options
     if backend.provider is None:
         rate = options.hourly_rate
-        return None if rate is None else (usage.seconds + usage.load_seconds) * rate / 3600
-    if not sent or written is None:
+        return None if rate is None else (reply.seconds + reply.load_seconds) * rate / 3600
+    if not reply.input_tokens or reply.output_tokens is None:
         return None
-    own = [(sent, options.input_price), (written, options.output_price)]
-    known = (
-        (0.0, 0.0)
-        if all(price is not None for _, price in own)
-        else _listed(backend, sent, written, usage.cached_tokens)
-    )
-    if known is None:
+    priced_by_user = options.input_price is not None and options.output_price is not None
+    listed = (0.0, 0.0) if priced_by_user else _listed(backend, reply)
+    if listed is None:
         return None
-    return sum(
-        usual if price is None else n * price / 1e6 for (n, price), usual in zip(own, known, strict=True)
-    )
+    for_input, for_output = listed
+    if options.input_price is not None:
+        for_input = reply.input_tokens * options.input_price / 1e6
+    if options.output_price is not None:
+        for_output = reply.output_tokens * options.output_price / 1e6
+    return for_input + for_output
 
 # %% ../../nbs/lib/inference/cost.ipynb #13f882bd
 CEILING = 50_000  # input tokens
@@ -67,48 +79,79 @@ class Hold:
     may_repeat: bool = True
 
 
+@dataclass
+class _Billed:
+    """The most that one model's calls have counted so far, and the terms on which they were billed."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    seconds: float = 1e-3
+    writes_for_an_hour: bool = False
+    terms: set[tuple[str | None, ...]] = field(default_factory=lambda: {(None, None, None)})
+
+    def add(self, reply: Reply) -> None:
+        self.input_tokens = max(self.input_tokens, reply.input_tokens or 0)
+        self.output_tokens = max(self.output_tokens, reply.output_tokens or 0)
+        self.seconds = max(self.seconds, reply.seconds)
+        self.writes_for_an_hour |= bool(reply.cache_write_1h_tokens)
+        self.terms.add((reply.revision, reply.service_tier, reply.speed))
+
+
 class Budget:
     """What a run may spend (`None`: no limit), has spent, and holds for calls in flight."""
 
     def __init__(self, limit: float | None = None) -> None:
         if limit is not None and not limit >= 0:
             raise VlmcapError(f"The budget must be 0 or more dollars, not {limit}.")
-        self.limit, self.spent, self.held = limit, 0.0, list[Hold]()
-        self._most: defaultdict[tuple[str, str], float] = defaultdict(float)
+        self.limit = limit
+        self.spent = 0.0
+        self.held: list[Hold] = []
+        self._billed: defaultdict[str, _Billed] = defaultdict(_Billed)
 
     def worst_case(self, backend: Backend, tokens: int) -> float | None:
         """The most that one more call should cost, whose input is known to count no more than `tokens`."""
-        sent = max(tokens, int(self._most[backend.label, "input_tokens"]))
-        written = max(backend.options.max_tokens, int(self._most[backend.label, "output_tokens"]))
-        seconds = self._most[backend.label, "seconds"] or 1e-3
-        return cost(backend, Reply(input_tokens=sent, output_tokens=written, seconds=seconds))
+        billed = self._billed[backend.label]
+        sent = max(tokens, billed.input_tokens)
+        for_an_hour = billed.writes_for_an_hour or "1h" in str(backend.options.extra.get("cache_control"))
+        worst = Reply(
+            input_tokens=sent,
+            output_tokens=max(backend.options.max_tokens, billed.output_tokens),
+            cache_write_tokens=sent,
+            cache_write_1h_tokens=sent if for_an_hour else None,
+            seconds=billed.seconds,
+        )
+        prices = [
+            cost(backend, replace(worst, revision=revision, service_tier=tier, speed=speed))
+            for revision, tier, speed in billed.terms
+        ]
+        return max((price for price in prices if price is not None), default=None)
 
     def check(self, backend: Backend) -> None:
+        """Refuse a budget for a model whose price is unknown."""
         options = backend.options
-        if self.limit is None and (options.input_price is None) == (options.output_price is None):
+        has_one_price = (options.input_price is None) != (options.output_price is None)
+        if (self.limit is None and not has_one_price) or self.worst_case(backend, 1) is not None:
             return
-        if self.worst_case(backend, 1) is None:
-            remedy = (
-                "Add ,input_price=...,output_price=... to it" if backend.provider else "Give --hourly-rate"
+        remedy = "Add ,input_price=...,output_price=... to it" if backend.provider else "Give --hourly-rate"
+        if self.limit is not None:
+            raise VlmcapError(
+                f"The price of {backend.label} is unknown, so a budget can't be kept. {remedy}."
             )
-            if self.limit is not None:
-                raise VlmcapError(
-                    f"The price of {backend.label} is unknown, so a budget can't be kept. {remedy}."
-                )
-            warn(f"One price is not enough to cost {backend.label}, whose other price is unknown. {remedy}.")
+        warn(f"One price is not enough to cost {backend.label}, whose other price is unknown. {remedy}.")
 
     def reserve(self, backend: Backend, tokens: Iterable[int]) -> Hold | None:
         """Set money aside for calls whose inputs count at most these `tokens`, or return `None` if they do not fit."""
         if self.limit is None:
             return Hold()
-        tokens, free = list(tokens), self.limit - self.spent - sum(hold.amount for hold in self.held)
-        worst, ceiling = (
-            sum(self.worst_case(backend, max(n, least)) or 0 for n in tokens) for least in (0, CEILING)
-        )
-        patient = ceiling + worst * backend.options.retries * bool(backend.provider)
+        tokens = list(tokens)
+        free = self.limit - self.spent - sum(hold.amount for hold in self.held)
+        worst = sum(self.worst_case(backend, n) or 0 for n in tokens)
+        ceiling = sum(self.worst_case(backend, max(n, CEILING)) or 0 for n in tokens)
         if ceiling > free and (self.held or worst > free):
             return None
-        self.held.append(Hold(patient if patient <= free else ceiling, worst / len(tokens), patient <= free))
+        with_retries = ceiling + worst * backend.options.retries if backend.provider else ceiling
+        may_repeat = with_retries <= free
+        self.held.append(Hold(with_retries if may_repeat else ceiling, worst / len(tokens), may_repeat))
         return self.held[-1]
 
     def settle(self, backend: Backend, hold: Hold, replies: Sequence[Reply]) -> None:
@@ -120,10 +163,7 @@ class Budget:
             price = cost(backend, reply)
             unmetered = max(reply.unmetered, price is None and reply.status != "error")
             self.spent += (price or 0) + unmetered * hold.each
-            for measure in ("input_tokens", "output_tokens", "seconds"):
-                self._most[backend.label, measure] = max(
-                    self._most[backend.label, measure], getattr(reply, measure) or 0
-                )
+            self._billed[backend.label].add(reply)
 
 # %% ../../nbs/lib/inference/cost.ipynb #687f9899
 def summarise(records: Iterable[Record]) -> pd.DataFrame:

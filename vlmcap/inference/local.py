@@ -14,10 +14,10 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from ..errors import require, warn
+from ..errors import VlmcapError, require, warn
 from ..files.records import THOUGHT_END, THOUGHT_START
 from .backend import Answer, Backend, Options, Question, Reply
-from ..runtime import Pretrained, loading, out_of_memory, pick_device, pick_dtype
+from ..runtime import Pretrained, loading, out_of_memory, pick_device, pick_dtype, quiet_transformers
 
 _TILING_SWITCHES = ("do_image_splitting", "crop_to_patches", "do_pan_and_scan")
 
@@ -130,14 +130,32 @@ class TransformersBackend(_Checkpoint):
         super().__init__(name, options)
         self.batch_size, self._reuse_images = options.batch_size, True
 
+    def _model_class(self) -> str:
+        """A repository's own code may register its model only as one for text."""
+        registered = self.source.config.get("auto_map", {})
+        built_in = quiet_transformers().models.auto.modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
+        takes_images = self.source.kind in built_in or "AutoModelForImageTextToText" in registered
+        if "AutoModelForCausalLM" in registered and not takes_images:
+            return "AutoModelForCausalLM"
+        return "AutoModelForImageTextToText"
+
     def load(self) -> None:
         device, trust = pick_device(self.options.device), self.options.trust_remote_code
         fast = pick_dtype(device, self.options.dtype)
         self.dtype = "float32" if self._overflows(fast) else fast
         placement = "auto" if device == "cuda" else device  # spreads a model that is too large for one GPU
-        self.model = self.source.load(
-            "AutoModelForImageTextToText", dtype=self.dtype, device_map=placement, trust_remote_code=trust
+        self.model = self.source.weights(
+            self._model_class(), dtype=self.dtype, device_map=placement, trust_remote_code=trust
         )
+        if hasattr(self.model, "generate_from_batch") or not hasattr(self.processor, "image_processor"):
+            raise VlmcapError(
+                f"{self.name} does not take images in transformers' usual way. "
+                "Serve it with vLLM or the like, and name it as openai:NAME,base_url=URL."
+            )
+        if "disk" in (getattr(self.model, "hf_device_map", None) or {}).values():
+            warn(
+                f"{self.name} does not fit in memory, so part of it is read from disk for every token, which is very slow."
+            )
         tokenizer, generation = self.processor.tokenizer, self.model.generation_config
         tokenizer.padding_side, tokenizer.pad_token = "left", tokenizer.pad_token or tokenizer.eos_token
         generation.pad_token_id, generation.num_return_sequences = tokenizer.pad_token_id, 1

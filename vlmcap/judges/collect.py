@@ -17,11 +17,13 @@ import pandas as pd
 from ..detection.detector import Found, draw_evidence
 from ..errors import VlmcapError, checked, listing, warn
 from ..files.captions import IMAGE_COLUMNS
+from ..files.credentials import public_options
 from ..files.images import ImagesLike, encode_image, image_files, image_hash, load_image
 from ..files.records import RECORD_FORMAT, Record, read_records, saved
 from ..files.tables import TableLike, read_table
 from ..files.text import PathLike, as_path, beside, is_path, value_hash, write_file
 from ..inference.backend import Models
+from ..inference.run import Run
 from vlmcap.judges.checks import (
     CHECK_COLUMNS,
     Design,
@@ -32,14 +34,19 @@ from vlmcap.judges.checks import (
     read_items,
     read_verdicts,
 )
-from .finders import Asker
 from .judges import Judge, Ruling, by_majority, make_judges, named_judges, question
 from .plan import LABELS, Plan, freeze, read_plan, save_plan, to_label
 from ..labeling.server import EVERYONE, Choice, Page, Task, View
 from ..labeling.store import LabelStore
 
 # %% ../../nbs/lib/judges/collect.ipynb #e761a828
-_RUNNING = ("cache", "budget", "scheduler")  # settings of the run, and not of a model
+_RUNNING = (
+    "cache",
+    "budget",
+    "scheduler",
+    "refresh",
+    "retry_refusals",
+)  # settings of the run, and not of a model
 
 _KEY = ("item", "judge")
 
@@ -59,7 +66,7 @@ class Judging:
             )
         self.items, self.plan = items, plan
         self.specs = [one if isinstance(one, str) else _FUNCTION for _, one in named]
-        self._ask = Asker(**{name: settings.pop(name) for name in _RUNNING if name in settings})
+        self._running = {name: settings.pop(name) for name in _RUNNING if name in settings}
         self.options = (plan.options if plan else {}) | settings
         self.judges = make_judges(named, self.options)
 
@@ -73,9 +80,11 @@ class Judging:
         """The plan's hash for each item on which `judge` rules as was planned."""
         if not (plan := self.plan):
             return {}
-        # The first release's plans do not name a provider's limit on images.
+        # A frozen plan may not name a provider's limit on images.
         released = {key: value for key, value in judge.settings.items() if key != "image_limit"}
-        kept = plan.settings.get(judge.name) in (judge.settings, released)
+        kept = public_options(plan.settings.get(judge.name, {})) in map(
+            public_options, [judge.settings, released]
+        )
         planned = {row.get("item"): (row, plan.images.get(row.get("image", ""))) for row in plan.items}
         stamps = {
             item.id: plan.hash
@@ -87,36 +96,38 @@ class Judging:
             warn(f"{judge.name}: {what} from the plan, so results will be marked exploratory.")
         return stamps
 
-    def _records(self) -> Iterator[Record]:
+    def _records(self, run: Run) -> Iterator[Record]:
         hashes = {path: image_hash(path) for path in {item.path for item in self.items}}
         rulings: dict[str, list[Ruling]] = {}
         for name, judge in self.judges.items():
             if judge.rule:
-                rulings[name] = judge.rule(self.items, self._ask)
+                rulings[name] = judge.rule(self.items, run)
             else:
                 votes = [{one: rulings[one][k] for one in judge.members} for k in range(len(self.items))]
                 rulings[name] = list(map(by_majority, votes))
             stamps = self._stamps(judge, hashes)
             for item, ruling in zip(self.items, rulings[name], strict=True):
+                served = [reply.model for reply in ruling.replies if reply.model.startswith(f"{name}@")]
                 about = {
                     "settings": judge.settings,
                     "image_sha256": hashes[item.path],
                     "plan": stamps.get(item.id),
+                    "format_version": RECORD_FORMAT,
                 }
-                yield item.row | {"judge": name} | ruling.record() | about | {"format_version": RECORD_FORMAT}
+                yield item.row | {"judge": served[0] if served else name} | ruling.record() | about
 
     def dry_run(self) -> pd.DataFrame:
-        """For each judge's model: the calls still to make, and the most that a hosted one should cost."""
-        ask = Asker(self._ask.cache, dry_run=True)
-        for judge in self.judges.values():
-            if judge.rule:
-                judge.rule(self.items, ask)
-        plan = pd.DataFrame(ask.plans, columns=["model", "requests", "cached", "calls", "max_cost"])
-        return plan.astype({"max_cost": float}).groupby("model", sort=False).sum(skipna=False)
+        """For each judge's model: the calls still to make, and their likely and their highest cost."""
+        with Run(dry_run=True, **self._running) as run:
+            for judge in self.judges.values():
+                if judge.rule:
+                    judge.rule(self.items, run)
+        return run.plan()
 
     def records(self, out: PathLike | None = None) -> list[Record]:
         """One record for each judge and item, also written to `out`."""
-        return list(saved(self._records(), out, _KEY))
+        with Run(**self._running) as run:
+            return list(saved(self._records(run), out, _KEY))
 
 # %% ../../nbs/lib/judges/collect.ipynb #08adb64c
 def pass_rates(records: Sequence[Record] | pd.DataFrame) -> pd.DataFrame:

@@ -7,6 +7,7 @@ __all__ = ['Ruling', 'Method', 'by_counting', 'by_reading', 'question', 'by_aski
            'make_judge', 'named_judges', 'make_judges']
 
 # %% ../../nbs/lib/judges/judges.ipynb #bb84b0c1
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -20,16 +21,18 @@ from ..detection.detector import DEFAULT_DETECTOR, Found, colour_of, middle_of, 
 from ..detection.grounding import FORMATS, QWEN_PIXELS
 from ..errors import VlmcapError, check_choice, listing, quoted, validated
 from ..files.captions import IMAGE_COLUMNS, match_images
+from ..files.credentials import public_spec
 from ..files.images import encode_image, kept_picture, load_image
 from ..files.records import Record
 from ..files.tables import read_table
 from ..files.text import plural, value_hash
 from ..inference.backend import Backend, Model, Models, Reply, labelled, make_backend, parse_spec
+from ..inference.job import Request
 from ..inference.local import TransformersBackend
-from ..inference.run import Request
+from ..inference.run import Run
 from . import finders
 from .checks import CHECK_COLUMNS, Item, Term, verdict_column
-from .finders import Asker, Finder, Query, Seen, call_problem
+from .finders import Finder, Query, Seen, call_problem
 from ..replies import parse_verdict
 
 # %% ../../nbs/lib/judges/judges.ipynb #67d39fe8
@@ -106,11 +109,11 @@ def _tally(item: Item, method: Method, found: list[Found]) -> tuple[bool, str, l
 
 # %% ../../nbs/lib/judges/judges.ipynb #56fe0d87
 def _whole_images(
-    wanted: Sequence[tuple[Item, tuple[str, ...]]], ask: Asker, finder: Finder, method: Method
+    wanted: Sequence[tuple[Item, tuple[str, ...]]], run: Run, finder: Finder, method: Method
 ) -> dict[str, Seen]:
     """What `finder` sees of some phrases in each item's image, by item."""
     queries = [Query(item.row["image"], method.picture(item.path), phrases) for item, phrases in wanted]
-    return {item.id: seen for (item, _), seen in zip(wanted, finder.find(queries, ask), strict=True)}
+    return {item.id: seen for (item, _), seen in zip(wanted, finder.find(queries, run), strict=True)}
 
 
 def _queries(item: Item, part: Found | None, method: Method) -> list[Query]:
@@ -157,12 +160,12 @@ def _beyond(item: Item, finder: Finder, method: Method) -> Ruling | None:
     return None
 
 
-def by_counting(items: Sequence[Item], ask: Asker, finder: Finder, method: Method) -> list[Ruling]:
+def by_counting(items: Sequence[Item], run: Run, finder: Finder, method: Method) -> list[Ruling]:
     """A ruling on each item."""
     beyond = {item.id: _beyond(item, finder, method) for item in items}
     able = [item for item in items if not beyond[item.id]]
     wholes = [(item, (item.check.within,)) for item in able if item.check.within]
-    parts = _whole_images(wholes, ask, finder, method)
+    parts = _whole_images(wholes, run, finder, method)
     views: dict[str, list[tuple[Found | None, list[Query]]]] = {}
     for item in able:
         crops: Sequence[Found | None] = [None]
@@ -170,7 +173,7 @@ def by_counting(items: Sequence[Item], ask: Asker, finder: Finder, method: Metho
             crops = [part.padded(0.1) for part in parts[item.id].found if part.area]
         views[item.id] = [(crop, _queries(item, crop, method)) for crop in crops]
     queries = list(dict.fromkeys(query for own in views.values() for _, asked in own for query in asked))
-    seen = dict(zip(queries, finder.find(queries, ask), strict=True))
+    seen = dict(zip(queries, finder.find(queries, run), strict=True))
 
     def ruling(item: Item) -> Ruling:
         answered = [(crop, [seen[query] for query in asked]) for crop, asked in views[item.id]]
@@ -179,9 +182,9 @@ def by_counting(items: Sequence[Item], ask: Asker, finder: Finder, method: Metho
     return [beyond[item.id] or ruling(item) for item in items]
 
 # %% ../../nbs/lib/judges/judges.ipynb #9bcb8085
-def by_reading(items: Sequence[Item], ask: Asker, finder: Finder, method: Method) -> list[Ruling]:
+def by_reading(items: Sequence[Item], run: Run, finder: Finder, method: Method) -> list[Ruling]:
     """A ruling on each item, from the words that OCR reads."""
-    read = _whole_images([(item, ()) for item in items if item.check.kind == "text"], ask, finder, method)
+    read = _whole_images([(item, ()) for item in items if item.check.kind == "text"], run, finder, method)
 
     def ruling(item: Item) -> Ruling:
         if (seen := read.get(item.id, Seen(problem="OCR decides text checks only."))).problem:
@@ -204,9 +207,11 @@ def question(item: Item) -> tuple[str, bool]:
     return f"Does this image show {item.check}? Answer yes or no.", True
 
 
-def by_asking(items: Sequence[Item], ask: Asker, backend: Backend) -> list[Ruling]:
+def by_asking(items: Sequence[Item], run: Run, backend: Backend) -> list[Ruling]:
     """A model's ruling on each item. Its words are the evidence."""
-    replies = ask([Request(item.row["image"], item.path, question(item)[0]) for item in items], backend)
+    replies = run.replies(
+        [Request(item.row["image"], item.path, question(item)[0]) for item in items], backend
+    )
     rulings = []
     for item, reply in zip(items, replies, strict=True):
         answered = reply.status in ("ok", "truncated")
@@ -236,7 +241,7 @@ class VerdictTable:
             if self.verdicts.setdefault(key, verdict) != verdict:
                 raise table.error(position, f"a second, different verdict on {quoted(key[0])}. Keep one.")
 
-    def __call__(self, items: Sequence[Item], ask: Asker) -> list[Ruling]:
+    def __call__(self, items: Sequence[Item], run: Run) -> list[Ruling]:
         keys = [tuple(item.row[role] for role in self.key) for item in items]
         if self.key[0] == "image":
             names = match_images((key[0] for key in keys), {key[0] for key in self.verdicts})
@@ -299,7 +304,7 @@ class Judge:
 
     name: str
     settings: dict[str, Any]
-    rule: Callable[[Sequence[Item], Asker], list[Ruling]] | None
+    rule: Callable[[Sequence[Item], Run], list[Ruling]] | None
     members: tuple[str, ...] = ()
 
 
@@ -352,10 +357,9 @@ def make_judge(spec: str, shared: Mapping[str, Any]) -> Judge:
     head, written = parse_spec(spec)
     kind, _, target = head.partition(":")
     own = {key.replace("color", "colour"): value or "" for key, value in written.items()}
-    shown = (part.strip() for part in spec.split(","))
-    name = own.pop("name", "") or ",".join(
-        part for part in shown if not part.startswith(("base_url", "key_env"))
-    )
+    parts = [part.strip() for part in public_spec(spec).split(",")]
+    shown = [part for part in parts if not re.match("base.url|key.env", part)]
+    name = own.pop("name", "") or ",".join(shown)
     mine = {key: own.pop(key) or "true" for key in _OPTIONS.get(kind, []) if key in own}
     if kind not in ("detector", "ocr") and not target:
         raise VlmcapError(

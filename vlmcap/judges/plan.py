@@ -8,7 +8,6 @@ __all__ = ['PLAN_FORMAT', 'LABELS', 'Plan', 'freeze', 'read_plan', 'save_plan', 
 
 # %% ../../nbs/lib/judges/plan.ipynb #5de53be0
 import json
-import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -20,6 +19,7 @@ from pydantic import BaseModel, ConfigDict
 
 from ..errors import VlmcapError, check_choice, check_version, in_prose, listing, validated, warn
 from ..files.captions import IMAGE_COLUMNS, match_images
+from ..files.credentials import credentials_in, public_options, public_spec
 from ..files.stores import existing_labels, is_store
 from ..files.tables import Role, TableLike, header_key, read_table
 from ..files.text import PathLike, as_path, file_hash, is_path, read_json, value_hash, write_file
@@ -69,11 +69,15 @@ def freeze(
     tuning = match_images(design.tuning, files)
     if unknown := [image for image in design.tuning if image not in tuning]:
         raise VlmcapError(f"These tuning images are not among the items: {listing(unknown)}.")
+    if credentials_in([specs, options]):
+        warn(
+            "A plan holds no password or token. Give them to judge run again, in the same --judge or option."
+        )
     plan = Plan(
         frozen_at=datetime.now(UTC).isoformat(timespec="seconds"),
         design=design.changed(a=a, b=b, tuning=sorted(tuning.values())),
-        judges=list(specs),
-        options=dict(options),
+        judges=list(map(public_spec, specs)),
+        options=public_options(options),
         settings=dict(settings),
         items=list(rows),
         images={name: file_hash(path) for name, path in files.items()},
@@ -98,11 +102,7 @@ def read_plan(source: PathLike | Plan) -> Plan:
 def save_plan(plan: Plan, path: Path) -> Plan:
     """Write `plan`, unless `path` holds the same one from earlier. A different one is never replaced."""
     if not path.exists():
-        write_file(path, text := json.dumps(plan.model_dump(), indent=1) + "\n")
-        if re.search(r'base_url\W+https?://([^"/]*@|[^"]*\?)', text):
-            warn(
-                f"{path} holds base_url with its password or query. For a plan that you will share, use key_env."
-            )
+        write_file(path, json.dumps(plan.model_dump(), indent=1) + "\n")
         return plan
     if (old := read_plan(path)).model_copy(update={"frozen_at": plan.frozen_at}).content_hash != plan.hash:
         raise VlmcapError(f"{path} holds a different plan, which stays frozen. Name another file.")

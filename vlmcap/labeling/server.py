@@ -362,6 +362,7 @@ class Page(AbstractContextManager["Page"]):
         name = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
         self.url = f"http://{name}:{listener.getsockname()[1]}/{secret + '/' if secret else ''}"
         self.organiser_url = self.url + organiser
+        self._link_is_secret = secret is not None
         app = make_app(task, store, judge=judge, secret=secret, organiser=organiser)
         self._server = uvicorn.Server(
             uvicorn.Config(app, log_config=None, lifespan="off", ws="none", timeout_graceful_shutdown=2)
@@ -386,12 +387,18 @@ class Page(AbstractContextManager["Page"]):
         self.stop()
 
     def __repr__(self) -> str:
-        return f"{self.url} (answers are saved in {self.path})"
+        where = "The page at page.url" if self._link_is_secret else self.url
+        return f"{where} (answers are saved in {self.path})"
 
     def _repr_html_(self) -> str:
+        """A notebook stores its outputs, so they hold no link that is a secret."""
+        organiser = (
+            "The organiser's view, which is not for the judges, is at <code>page.organiser_url</code>."
+        )
+        if self._link_is_secret:
+            return f"<p>The judges' link is <code>page.url</code>. {organiser} Keep both out of a notebook that you share.</p>"
         url = escape(self.url)
         frame = f'<iframe src="{url}" title="vlmcap" width="100%" height="640" style="border: 1px solid #ccc"></iframe>'
-        organiser = f"""<a href="{escape(self.organiser_url)}" target="_blank">The organiser's view</a> is not for the judges."""
         return f'<p><a href="{url}" target="_blank">Open {url} in its own tab</a>. {organiser}</p>{frame}'
 
     def _ipython_display_(self) -> None:

@@ -6,6 +6,7 @@
 __all__ = ['DEFAULT_MODEL', 'Embedder', 'embedding_scores', 'image_scores']
 
 # %% ../../nbs/lib/metrics/clip_score.ipynb #26fea79a
+import html
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from ..errors import VlmcapError, counted, require, warn
 from ..files.captions import Aligned
@@ -52,6 +54,19 @@ def _unit(found: Sequence[_Embedded]) -> Floats:
     return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
 
 # %% ../../nbs/lib/metrics/clip_score.ipynb #c02a10a4
+def _centre_square(image: Image.Image, side: int) -> Image.Image:
+    """The crop that CLIP's own code makes. transformers rounds its offset down, which is often a pixel off."""
+    shorter = min(image.size)
+    width, height = (int(side * length / shorter) for length in image.size)
+    left, top = round((width - side) / 2), round((height - side) / 2)
+    return image.resize((width, height), Image.Resampling.BICUBIC).crop((left, top, left + side, top + side))
+
+
+def _cleaned(text: str) -> str:
+    """`text` as CLIP's own tokeniser sees it, with straight quotes and without HTML's entities."""
+    return html.unescape(html.unescape(require("ftfy", "models").fix_text(text))).strip()
+
+
 class Embedder(Pretrained):
     """A model of images and texts, which is loaded only if the cache lacks something."""
 
@@ -71,8 +86,12 @@ class Embedder(Pretrained):
 
     def _embed_images(self, paths: list[Path]) -> tuple[Any, list[bool]]:
         (model, processor), torch = self._loaded, require("torch", "models")
-        # One at a time, so that only one large scan is in memory.
-        prepared = [processor(images=[load_image(path)], return_tensors="pt") for path in paths]
+        prepared = []
+        for path in paths:  # one at a time, so that only one large scan is in memory
+            image = load_image(path)
+            if self.is_clip:
+                image = _centre_square(image, model.config.vision_config.image_size)
+            prepared.append(processor(images=[image], return_tensors="pt"))
         inputs = {key: torch.cat([one[key] for one in prepared]).to(model.device) for key in prepared[0]}
         return model.get_image_features(**inputs).pooler_output, [False] * len(paths)
 
@@ -105,11 +124,14 @@ class Embedder(Pretrained):
     def images(self, paths: Sequence[Path]) -> Floats:
         """One vector for each image file."""
         hashes = {path: file_hash(path) for path in set(paths)}
-        found = self._cached("image", {hashes[path]: path for path in paths}, self._embed_images)
+        kind = "square" if self.is_clip else "image"
+        found = self._cached(kind, {hashes[path]: path for path in paths}, self._embed_images)
         return _unit([found[hashes[path]] for path in paths])
 
     def texts(self, texts: Sequence[str]) -> tuple[Floats, Bools]:
         """One vector for each text, and which texts were too long for the model."""
+        if self.is_clip:
+            texts = list(map(_cleaned, texts))
         if self._needs_lower_case:  # before the look-up, so that no vector of capitals is ever found
             texts = [text.lower() for text in texts]
         found = self._cached("text", {text: text for text in texts}, self._embed_texts)

@@ -25,10 +25,12 @@ import pandas as pd
 
 from ..errors import VlmcapError, VlmcapWarning, checked, require, warn
 from ..files.images import ImagesLike, find_images
-from ..files.records import earlier, locked, to_csv
+from ..files.locks import locked
+from ..files.records import earlier, to_csv
 from ..files.text import PathLike, as_path, file_hash, read_bytes, read_text, value_hash, write_file
 from ..inference.backend import Answer, Backend, Question
-from ..inference.run import Request, Run
+from ..inference.job import Request
+from ..inference.run import Run
 from ..metrics.clip_score import DEFAULT_MODEL
 from ..metrics.scores import compare_captions, score_captions
 from ..runtime import batches, executor
@@ -370,6 +372,7 @@ def caption_by_size(runs: pd.DataFrame, sweep: Path, images: ImagesLike) -> pd.D
         str(f): f"oscar:{sweep / run_name(f, repeat)}"
         for f, repeat in zip(best["fraction"], best["repeat"], strict=True)
     }
-    run = Run([Request(name, path, "") for name, path in find_images(images).items()], models, cache=False)
-    rows = [(float(reply.model), reply.image, reply.text) for _, reply in run.replies()]
+    requests = [Request(name, path, "") for name, path in find_images(images).items()]
+    with Run(cache=False) as run:
+        rows = [(float(reply.model), reply.image, reply.text) for _, reply in run.ask(requests, models)]
     return pd.DataFrame(rows, columns=["fraction", "image", "text"])
