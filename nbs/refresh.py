@@ -8,13 +8,14 @@ Those need the `models` extra or VLMCAP_DATASETS. Name notebooks to run only the
 import json
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import vlmcap
 from vlmcap.files.text import file_hash, value_hash
+from vlmcap.pipeline.kernels import Kernels
 from vlmcap.pipeline.profile import Step, StepSpec, read_notebook, read_profile
-from vlmcap.pipeline.rebuild import execute
 from vlmcap.settings import load_settings
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -48,8 +49,9 @@ def run_alone(name, folder):
     spec = StepSpec.model_construct(
         name=Path(name).stem, notebook=name, parameters=parameters, out=".", outputs=[]
     )
-    execute(Step(spec, read_notebook(STUDIES / name), {}, folder), runs=folder / "runs", cwd=folder)
-    return folder / "runs" / name
+    step = Step(spec, read_notebook(STUDIES / name), {}, folder)
+    with ThreadPoolExecutor() as pool:
+        return pool.submit(Kernels(folder / "runs", folder).run, step, folder, "on its defaults").result().log
 
 
 def store(name, executed):

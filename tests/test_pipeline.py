@@ -15,7 +15,7 @@ import yaml
 
 from vlmcap import VlmcapError
 from vlmcap.pipeline import rebuild
-from vlmcap.pipeline.profile import plan, read_notebook, waves
+from vlmcap.pipeline.profile import plan, read_notebook
 from vlmcap.settings import load_settings
 
 PARAMETERS = 'text = ""\ntimes = 1\nrate = 0.5\ncase = "upper"  # one of: upper, lower\nout = "."'
@@ -220,9 +220,8 @@ def test_a_failure_keeps_the_steps_before_it_and_stops_those_after(failure, buil
     assert_nothing_left("a", "b", "hung", "child")
 
 
-@pytest.mark.parametrize("queued", [0, 2], ids=["usual kernels", "warm kernels"])
-def test_ctrl_c_leaves_nothing_running(queued, build):
-    side_by_side(HANG, "meet('b', 'hung'); print(flush=True); meet('ready', 'never')", *["1"] * queued)
+def test_ctrl_c_leaves_nothing_running(build):
+    side_by_side(HANG, "meet('b', 'hung'); print(flush=True); meet('ready', 'never')", "1")
     code = (
         "import signal, vlmcap\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"  # a shell's background job inherits none
@@ -237,23 +236,52 @@ def test_ctrl_c_leaves_nothing_running(queued, build):
     assert_nothing_left("b", "hung", "child")
 
 
-def sizes(name):
+def waiting(name):
+    """For each step that waits, those that it waits for."""
     settings = load_settings()
-    return [len(wave) for wave in waves(plan(name, settings, settings), settings)]
+    steps = plan(name, settings, settings)
+    waits = {
+        step.spec.name: "".join(other.spec.name for other in steps[:k] if step.waits_for(other, settings))
+        for k, step in enumerate(steps)
+    }
+    return {name: others for name, others in waits.items() if others}
 
 
 def test_what_waits_for_what(build):
     apart = [{"name": name, "out": f"$figures/{name}"} for name in "abcd"]
     for change, expected in [
-        ({}, [4]),
-        ({"inputs": {"text": "$figures/a/copy.txt"}}, [2, 2]),
-        ({"inputs": {}, "parameters": {"text": "figures/b/unlisted.txt"}}, [2, 2]),
-        ({"inputs": {}, "parameters": {"text": "$5 or ~nobody"}}, [4]),
-        ({"alone": True}, [2, 1, 1]),
+        ({}, {}),
+        ({"inputs": {"text": "$figures/a/copy.txt"}}, {"c": "a"}),
+        ({"inputs": {}, "parameters": {"text": "figures/b/unlisted.txt"}}, {"c": "b"}),
+        ({"inputs": {}, "parameters": {"text": "$5 or ~nobody"}}, {}),
+        ({"alone": True}, {"c": "ab", "d": "c"}),
     ]:
         profile(*apart[:2], apart[2] | change, apart[3])
-        assert sizes("my.yaml") == expected
-    assert sizes("default")[1:] == [1]
+        assert waiting("my.yaml") == expected
+    assert list(waiting("default")) == ["summary"]
+
+
+def test_two_rebuilds_at_once_lose_no_entry_of_the_manifest(build):
+    side_by_side("meet('a', 'b')", "meet('b', 'a')", out="$figures/one")
+    steps = yaml.safe_load(Path("my.yaml").read_text())["steps"]
+    profile(*(step | {"out": f"$figures/{step['name']}"} for step in steps))
+    command = [sys.executable, "-m", "vlmcap", "rebuild", "--profile", "my.yaml", "--only"]
+    both = [subprocess.Popen([*command, name]) for name in ("s0", "s1")]
+    assert [process.wait() for process in both] == [0, 0]
+    assert reasons(build("--dry-run")) == ["up to date"] * 2
+
+
+def test_a_step_whose_calls_failed_keeps_its_files_and_runs_again(build, provider, pictures):
+    notebook(WRITE, f"import vlmcap; vlmcap.caption({str(pictures(2))!r}, 'openai:x')")
+    provider.script = [400]
+    ran = build()
+    assert (ran.status, json.loads(ran.out)[0]["status"], "1 call failed" in ran.err) == (
+        1,
+        "unfinished",
+        True,
+    )
+    assert Path("figures/one/copy.txt").read_text() == "A"
+    assert [reasons(build()), reasons(build())] == [["not built yet"], ["up to date"]]
 
 
 def test_the_studies_that_run_models_run_alone(root):

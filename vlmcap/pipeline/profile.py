@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['expand', 'StepSpec', 'Entry', 'read_profile', 'Notebook', 'read_notebook', 'check_parameters', 'is_own', 'apart',
-           'Step', 'redirected', 'plan', 'waves']
+           'Step', 'redirected', 'plan']
 
 # %% ../../nbs/lib/pipeline/profile.ipynb #0abaccd0
 import ast
@@ -21,6 +21,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator
 
 from ..datasets import PINS, dataset_name, dataset_path, locate
 from ..errors import VlmcapError, check_choice, listing, quoted, repeated, suggest, validated, warn
+from ..files.credentials import masked
 from ..files.text import file_hash, read_text, read_yaml, value_hash
 from ..settings import DEFAULTS, Settings, bundled, load_settings
 
@@ -194,7 +195,9 @@ def check_parameters(notebook: Notebook, given: Mapping[str, Any], where: str) -
         if not _fits(value, default):
             hint = " Put it in quotes." if isinstance(default, str) and isinstance(value, int | float) else ""
             kind = _KINDS.get(type(default), "a value")
-            raise VlmcapError(f"{where}: {name} must be {kind} like {default!r}, not {value!r}.{hint}")
+            raise VlmcapError(
+                f"{where}: {name} must be {kind} like {default!r}, not {masked({name: value})[name]!r}.{hint}"
+            )
         allowed = notebook.choices.get(name)
         for item in value if isinstance(value, list) else [value]:
             if allowed and str(item) not in allowed:
@@ -253,6 +256,17 @@ class Step:
         """Whether any of `files` is an input, or lies in an input folder."""
         return any(file.is_relative_to(path) for path in self.inputs.values() for file in files)
 
+    def waits_for(self, earlier: "Step", target: Settings) -> bool:
+        """Whether it can't run beside an `earlier` step, as when an input or any parameter is a path in that one's `out`."""
+        paths = list(self.inputs.values())
+        for name, value in (self.notebook.defaults | self.spec.parameters).items():
+            for text in value if isinstance(value, list) else [value]:
+                with suppress(ValueError, RuntimeError):  # such as a price in dollars
+                    if text and isinstance(text, str) and name not in {"out", *self.spec.inputs}:
+                        paths.append(_tidy(target.destination(text, target.root)))
+        may_read = any(path.is_relative_to(earlier.out) or earlier.out.is_relative_to(path) for path in paths)
+        return may_read or self.alone or earlier.alone
+
 
 def redirected(settings: Settings, out: Path | None) -> Settings:
     """The settings that say where to write: the workspace's own, or the usual folders under `out`."""
@@ -289,44 +303,16 @@ def _input(
     return path
 
 # %% ../../nbs/lib/pipeline/profile.ipynb #0b03e423
-_TEXT_METRICS = ["meteor", "rouge_l", "cider", "spice_lite"]
-_MERGED: dict[str, tuple[str, dict[str, Any]]] = {
-    "14_arena_caption.ipynb": (
-        "14_arena_collect.ipynb",
-        {"models": ["hf:HuggingFaceTB/SmolVLM-256M-Instruct"], "judge": ""},
-    ),
-    "15_arena_judge.ipynb": (
-        "14_arena_collect.ipynb",
-        {"models": [], "options": {"max_tokens": 8, "tiling": False}},
-    ),
-    "21_metrics_systems.ipynb": (
-        "21_metrics_score.ipynb",
-        {"metrics": ["bleu", *_TEXT_METRICS], "flickr8k": "", "thumb": ""},
-    ),
-    "22_metrics_people.ipynb": (
-        "21_metrics_score.ipynb",
-        {
-            "folder": "",
-            "metrics": ["bleu1", "bleu4", *_TEXT_METRICS],
-            "embedding_model": "openai/clip-vit-base-patch32",
-        },
-    ),
-}
-
-
 def _notebook(entry: Entry, settings: Settings) -> tuple[StepSpec, Notebook]:
     """The checked step, whose inputs now include those left at the notebook's defaults, and its notebook."""
     spec, where = entry.spec, f"{entry.file}, step {quoted(entry.spec.name)}"
     path = _existing(spec.notebook, entry, settings)
-    if not path.is_file() and not (path := settings.source(f"$studies/{spec.notebook}")).is_file():
-        if path.name not in _MERGED:
-            raise VlmcapError(
-                f"{where}: there is no notebook {quoted(spec.notebook)} beside the profile or in {path.parent}."
-            )
-        merged, usual = _MERGED[path.name]
-        usual = {name: value for name, value in usual.items() if name not in spec.inputs}
-        path = settings.source(f"$studies/{merged}")
-        spec = spec.model_copy(update={"parameters": usual | spec.parameters})
+    if not path.is_file():
+        path = settings.source(f"$studies/{spec.notebook}")
+    if not path.is_file():
+        raise VlmcapError(
+            f"{where}: there is no notebook {quoted(spec.notebook)} beside the profile or in {path.parent}."
+        )
     notebook = read_notebook(path)
     if twice := spec.parameters.keys() & {*spec.inputs, "out"}:
         raise VlmcapError(f"{where}: {listing(sorted(twice))} is given twice. Remove it from parameters.")
@@ -405,27 +391,3 @@ def plan(profile: str | Path, settings: Settings, target: Settings, only: str | 
         steps.append(step)
         coming += outputs
     return steps
-
-# %% ../../nbs/lib/pipeline/profile.ipynb #e9b52ee3
-def _may_read(step: Step, folder: Path, target: Settings) -> bool:
-    paths = list(step.inputs.values())
-    for name, value in (step.notebook.defaults | step.spec.parameters).items():
-        for text in value if isinstance(value, list) else [value]:
-            with suppress(ValueError, RuntimeError):  # such as a price in dollars
-                if text and isinstance(text, str) and name not in {"out", *step.spec.inputs}:
-                    paths.append(_tidy(target.destination(text, target.root)))
-    return any(path.is_relative_to(folder) or folder.is_relative_to(path) for path in paths)
-
-
-def waves(steps: list[Step], target: Settings) -> list[list[Step]]:
-    """`steps`, in order, in groups that can run at the same time."""
-    groups: list[list[Step]] = []
-    for step in steps:
-        if (
-            not groups
-            or step.alone
-            or any(one.alone or _may_read(step, one.out, target) for one in groups[-1])
-        ):
-            groups.append([])
-        groups[-1].append(step)
-    return groups
