@@ -182,11 +182,14 @@ def test_a_report_replaces_only_its_own_files_and_all_of_them(root):
     scaling.report("report")
     assert (Path("report/targets.csv").exists(), Path("report/notes.txt").read_text()) == (False, "mine")
     audit = vlmcap.audit_judges(root / "data/judges/published_labels.csv", a="detection", b="gemini")
-    with pytest.raises(VlmcapError, match="another kind of report"):
-        audit.report("report")
+    page = Path("report/index.html").read_bytes()
+    with pytest.warns(VlmcapWarning, match="another kind of report"):
+        assert audit.report("report").parent.parent.name == "report"
+    assert Path("report/index.html").read_bytes() == page
     Path("report/README.md").write_text("edited")
-    with pytest.raises(VlmcapError, match=r"overwrite report/README\.md"):
+    with pytest.warns(VlmcapWarning, match="keeps what"):
         scaling.report("report")
+    assert Path("report/README.md").read_text() == "edited"
 
 
 def test_an_option_given_twice_is_named_and_its_last_value_counts(cli, root):

@@ -21,10 +21,9 @@ from pages import fetch, post, serving
 from PIL import Image
 
 import vlmcap
-from vlmcap.arena.breakdown import judge_agreement
 from vlmcap.arena.collect import Arena
-from vlmcap.arena.ranking import outlook
-from vlmcap.arena.simulation import Schedule, simulate_votes
+from vlmcap.arena.schedule import Schedule
+from vlmcap.arena.simulation import simulate_votes
 from vlmcap.labeling import store as stores
 
 VOTE = ["vote", "captions.csv", "--images", "pictures"]
@@ -70,7 +69,7 @@ def test_judges_share_only_the_overlap_and_skips_and_lapses_go_to_others(study, 
         votes = store.table()
         contests = Counter((vote.image, frozenset([vote.left, vote.right])) for vote in votes.itertuples())
         assert Counter(contests.values()) == {1: 9, 2: 3}
-        assert judge_agreement(vlmcap.rank("votes.sqlite", interval=None)._votes)["items"].item() == 3
+        assert vlmcap.rank("votes.sqlite", interval=None).agreement["items"].item() == 3
         assert (store.answer(left_open.token, "tie", 1), len(store.table())) == ("spare", 15)
 
 
@@ -256,9 +255,7 @@ def test_the_outlook_predicts_what_more_work_gives():
             {f"m{k}": 1 + k / 4 for k in range(6)}, images=images, votes_per_image=each, seed=seed
         )
         ranking = vlmcap.rank(votes)
-        return (ranking.table.ci_high - ranking.table.ci_low).mean(), *outlook(
-            ranking, vlmcap.rank(votes, cluster=None)
-        )["width"]
+        return (ranking.table.ci_high - ranking.table.ci_low).mean(), *ranking.outlook["width"]
 
     now, votes, images = (
         np.mean([measure(*size, seed) for seed in range(25)], axis=0)

@@ -27,7 +27,7 @@ import pandas as pd
 from .breakdown import habits
 from .dealing import Deck, admit, set_overlap
 from .decision import check_gap
-from .simulation import MAX_CONTESTS, SCHEDULES
+from .schedule import MAX_CONTESTS, SCHEDULES
 from .votes import JOINT, QUESTION, VOTES
 from vlmcap.errors import (
     VlmcapError,

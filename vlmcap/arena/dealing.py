@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from .decision import Decision, decide
-from .simulation import Schedule
+from .schedule import Schedule
 from ..errors import VlmcapError, counted, listing, quoted, warn
 from ..labeling.store import Item, LabelStore, doubled
 from ..stats.bradley_terry import count_contests

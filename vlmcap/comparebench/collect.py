@@ -8,6 +8,7 @@ __all__ = ['run_bench', 'score_bench', 'Baseline', 'answer_bench']
 # %% ../../nbs/lib/comparebench/collect.ipynb #0f4858c6
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from random import Random
 from types import FunctionType, MethodType
@@ -104,45 +105,47 @@ def score_bench(
     replies: RepliesLike,
     *,
     columns: Mapping[str, str] | None = None,
+    cluster: str | None = None,
+    by: str | None = None,
+    level: float = 0.95,
     extractor: Model | Callable[[str], str] | None = None,
     **settings: Any,
 ) -> BenchScores:
-    """Score saved replies to CompareBench or any other multiple-choice benchmark.
+    """Score saved replies to CompareBench or any other multiple-choice benchmark, with intervals and paired tests.
 
     Parameters
     ----------
     replies
-        The output of `run_bench`, the store of `answer_bench` or its export, a table with `item`, `answer` (the right one) and
-        `text`, or a list of those. A table may also have `model`, `task`, `options` and `question`.
+        What `run_bench` or `answer_bench` saved, or tables with `item`, `answer` (the right one) and `text`. A table may also
+        have `model`, `task`, `options` and `question`.
     columns
         Your names, or dotted paths, for any of those.
+    cluster
+        The column whose items depend on each other, such as their image.
+    by
+        Score within each value of this column, as well as by task.
+    level
+        The confidence level of the intervals and tests.
     extractor
-        A model, a function of an image and a prompt, or a function of a prompt alone. It reads the replies that
-        the rules cannot, and its readings are marked as model-labelled. Without it there are no calls.
+        A model to read the replies that the rules cannot. Its readings are marked as model-labelled. In Python it may be a
+        function of an image and a prompt, or of a prompt alone.
     settings
         For the extractor, as in `caption`.
     """
-    if extractor is None:
-        if settings:
-            raise VlmcapError(f"{listing(settings)} can only be given with an extractor.")
-        return _scored(replies, columns=columns)
-
-    def read(prompts: list[str]) -> list[str]:
-        blank = as_file(Image.new("RGB", (64, 64), "white"))
-        with Run(**settings) as run:
-            readings = run.replies(
-                [Request("blank", blank, prompt) for prompt in prompts], _with_image(extractor)
-            )
-        return [reply.text if reply.status in ("ok", "truncated") else "" for reply in readings]
-
-    return _scored(replies, columns=columns, extractor=read)
+    if settings and extractor is None:
+        raise VlmcapError(f"{listing(settings)} can only be given with an extractor.")
+    read = None if extractor is None else partial(_readings, extractor, settings)
+    return _scored(replies, columns=columns, cluster=cluster, by=by, level=level, extractor=read)
 
 
-def _with_image(model: Any) -> Any:
-    """`model`, or for a function of a prompt alone, one that also takes the image."""
-    if not (isinstance(model, FunctionType | MethodType) and len(inspect.signature(model).parameters) == 1):
-        return model
-    return {model.__name__: lambda image, prompt: model(prompt)}
+def _readings(extractor: Any, settings: Mapping[str, Any], prompts: list[str]) -> list[str]:
+    model = extractor
+    if isinstance(extractor, FunctionType | MethodType) and len(inspect.signature(extractor).parameters) == 1:
+        model = {extractor.__name__: lambda image, prompt: extractor(prompt)}
+    blank = as_file(Image.new("RGB", (64, 64), "white"))
+    with Run(**settings) as run:
+        replies = run.replies([Request("blank", blank, prompt) for prompt in prompts], model)
+    return [reply.text if reply.status in ("ok", "truncated") else "" for reply in replies]
 
 # %% ../../nbs/lib/comparebench/collect.ipynb #bb469d7d
 class Baseline(Task):

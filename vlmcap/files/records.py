@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['RECORD_FORMAT', 'Record', 'THOUGHT_START', 'THOUGHT_END', 'flat', 'to_csv', 'write_sheet', 'to_records', 'to_json',
-           'number_cells', 'display_cells', 'to_text', 'markdown_text', 'to_markdown', 'to_latex', 'Shown', 'failed',
+           'number_cells', 'display_cells', 'to_text', 'markdown_text', 'to_markdown', 'to_latex', 'failed',
            'read_records', 'earlier', 'saved', 'split_reasoning', 'is_refusal']
 
 # %% ../../nbs/lib/files/records.ipynb #e38b44a9
@@ -15,7 +15,6 @@ import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from html import escape
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
@@ -23,8 +22,8 @@ from typing import IO, Any
 import pandas as pd
 
 from ..errors import VlmcapError, check_choice, check_version, counted, printable, quoted, warn
+from .cells import cell_text
 from .locks import locked
-from .tables import cell_text
 from .text import PathLike, as_path, replacing, write_file
 
 # %% ../../nbs/lib/files/records.ipynb #db73bf7e
@@ -168,23 +167,6 @@ def to_latex(frame: pd.DataFrame) -> str:
     columns = "".join("r" if right else "l" for right in numeric)
     lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", head, r"\midrule", *body, r"\bottomrule"]
     return "\n".join([*lines, r"\end{tabular}", ""])
-
-# %% ../../nbs/lib/files/records.ipynb #774e6fe8
-class Shown:
-    """The base of vlmcap's results."""
-
-    def _shown(self) -> tuple[pd.DataFrame, str]:
-        """The table to show, and a line to put under it."""
-        raise NotImplementedError
-
-    def __repr__(self) -> str:
-        table, note = self._shown()
-        return to_text(table) + note
-
-    def _repr_html_(self) -> str:
-        table, note = self._shown()
-        html = flat(table).to_html(index=False, float_format="{:.3f}".format)
-        return f"{html}<p>{escape(note)}</p>" if note else html
 
 # %% ../../nbs/lib/files/records.ipynb #ec2ee348
 RECORD_FORMAT = 1

@@ -32,7 +32,7 @@ from ..inference.backend import Answer, Backend, Question
 from ..inference.job import Request
 from ..inference.run import Run
 from ..metrics.clip_score import DEFAULT_MODEL
-from ..metrics.scores import compare_captions, score_captions
+from ..metrics.scores import corpus_scores
 from ..runtime import batches, executor
 from vlmcap.scaling.data import (
     Captions,
@@ -61,7 +61,7 @@ def controls(captions: dict[str, str], splits: Splits) -> dict[str, float]:
     pools = [captions.values(), [text for texts in splits.train.values() for text in texts]]
     common = [text for pool in pools for text, _ in Counter(pool).most_common(10)]
     systems |= {f"constant {k}": dict.fromkeys(captions, text) for k, text in enumerate(common)}
-    cider = compare_captions(systems, splits.test, metrics="cider").table["cider"]
+    cider = corpus_scores(systems, splits.test, metrics="cider")["cider"]
     return {"cider_shuffled": float(cider.iloc[0]), "cider_constant": float(cider.iloc[1:].max())}
 
 # %% ../../nbs/lib/scaling/collect.ipynb #471b213c
@@ -100,6 +100,11 @@ def train_run(splits: Splits, regions: Path, out: Path, recipe: Recipe, seed: in
         return finished_run(out, identity) or _train(splits, regions, out, recipe, seed, identity)
 
 # %% ../../nbs/lib/scaling/collect.ipynb #ae9e302b
+def _scores(captions: dict[str, str], references: Captions, metrics: str) -> dict[Any, Any]:
+    table = corpus_scores({"model": captions}, references, metrics=metrics)
+    return table.drop(columns=["n", "empty"]).iloc[0].to_dict()
+
+
 def _train(
     splits: Splits, regions: Path, out: Path, recipe: Recipe, seed: int, identity: str
 ) -> dict[str, Any]:
@@ -132,7 +137,7 @@ def _train(
         trainer = Trainer(captioner, splits.train, lambda image: store[name[image]], seed)
         history = trainer.run(
             out / "checkpoint.safetensors",
-            lambda: score_captions(describe(splits.val), splits.val, metrics="cider").corpus["cider"],
+            lambda: _scores(describe(splits.val), splits.val, "cider")["cider"],
         )
         captions = describe(splits.test)
         best = max(
@@ -144,7 +149,7 @@ def _train(
             "seconds_per_epoch": float(np.mean([record["seconds"] for record in history])),
             "best_epoch": best["epoch"],
             "val_cider": best["val_cider"],
-            **score_captions(captions, splits.test, metrics="bleu,rouge_l,cider").corpus,
+            **_scores(captions, splits.test, "bleu,rouge_l,cider"),
             **controls(captions, splits),
         }
     captioner.save(out)
@@ -315,9 +320,9 @@ def sweep(
         return finished_run(out / run.name, run_identity(run.splits, regions, recipe, run.seed))
 
     def scores(captions: dict[str, dict[str, str]]) -> pd.DataFrame:
-        return compare_captions(
+        return corpus_scores(
             captions, splits.test, metrics=metrics, images=images, embedding_model=embedding_model
-        ).table
+        )
 
     to_do = [run for run in runs if not result(run)]
     if dry_run:
