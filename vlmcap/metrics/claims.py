@@ -37,7 +37,8 @@ def split_claims(text: str) -> Iterator[tuple[int, int]]:
     """Where each claim of `text` starts and ends."""
     for sentence in sentences(text):
         start, end = sentence.span()
-        start = bullet.end() if (bullet := _BULLET.match(text, start, end)) else start
+        bullet = _BULLET.match(text, start, end)
+        start = bullet.end() if bullet else start
         cuts = [start, *(at for joint in _JOINT.finditer(text, start, end) for at in joint.span()), end]
         for clause in zip(cuts[::2], cuts[1::2], strict=True):
             for piece in _PIECE.finditer(text, *clause):
@@ -76,24 +77,30 @@ class _Part:
 
 
 def _parts(text: str) -> list[_Part]:
-    seen, parts = set(_NOT_CONTENT), []
+    seen = set(_NOT_CONTENT)
+    parts = []
     for start, end in split_claims(text):
-        words, last = {}, start
-        for found in _WORD.finditer(text, start, end + 1):
-            if found[1] and (word := _NUMBERS.get(found[1], found[1].lower())) not in seen:
-                words[word], last = found.span(), found.end()
+        words = {}
+        last = start
+        for match in _WORD.finditer(text, start, end + 1):
+            word = match[1] and _NUMBERS.get(match[1], match[1].lower())
+            if word and word not in seen:
+                words[word] = match.span()
+                last = match.end()
                 seen.add(word)
         parts.append(_Part((start, end), words, without_stutter(text[start:last].replace("*", ""))))
     return parts
 
 # %% ../../nbs/lib/metrics/claims.ipynb #4516c398
-TEXT_MODEL, NLI_MODEL = "sentence-transformers/all-MiniLM-L6-v2", "cross-encoder/nli-deberta-v3-xsmall"
+TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+NLI_MODEL = "cross-encoder/nli-deberta-v3-xsmall"
 
 
 class TextEmbedder(Embedder):
     """A sentence embedding model, whose vector is the mean over the tokens."""
 
-    _needs_lower_case, _class = False, "AutoModel"
+    _needs_lower_case = False
+    _class = "AutoModel"
 
     def __init__(self, name: str = TEXT_MODEL) -> None:
         Pretrained.__init__(self, name)
@@ -169,11 +176,12 @@ def _kind(word: str) -> str | None:
 
 def _supports(ours: Sequence[_Part], theirs: Sequence[_Part], vectors: dict[str, Floats]) -> list[Support]:
     if not theirs:
-        return [Support(none := np.zeros(len(part.words)), none, 0.0, []) for part in ours]
+        return [Support(np.zeros(len(part.words)), np.zeros(len(part.words)), 0.0, []) for part in ours]
     known, claim_of = zip(*((word, k) for k, part in enumerate(theirs) for word in part.words), strict=True)
     words = np.array([vectors[word] for word in known])
     claims = np.array([vectors[part.text] for part in theirs])
-    kinds, found = {None, *map(_kind, known)}, []
+    kinds = {None, *map(_kind, known)}
+    found = []
     for part in ours:
         cosines = (np.array([vectors[word] for word in part.words]) @ words.T).clip(0, 1)
         cosines *= [[_kind(word) in kinds] for word in part.words]
@@ -196,9 +204,11 @@ def find_support(
     parts = {text: [part for part in _parts(text) if part.words] for text in {*captions, *chain(*references)}}
     texts = sorted({text for part in chain(*parts.values()) for text in (part.text, *part.words)})
     vectors = dict(zip(texts, embedder.texts(texts)[0] if texts else [], strict=True))
-    found, doubtful = list[tuple[list[Support], list[Support]]](), {}
-    for k, (caption, own) in enumerate(zip(captions, references, strict=True)):
-        ours, theirs = parts[caption], [part for text in own for part in parts[text]]
+    found: list[tuple[list[Support], list[Support]]] = []
+    doubtful = {}
+    for k, (caption, written) in enumerate(zip(captions, references, strict=True)):
+        ours = parts[caption]
+        theirs = [part for text in written for part in parts[text]]
         found.append((_supports(ours, theirs, vectors), _supports(theirs, ours, vectors)))
         for at, (part, support) in enumerate(zip(ours, found[k][0], strict=True)):
             if support.value > HALF and part.text not in support.nearest:
@@ -218,13 +228,13 @@ def _claim(part: _Part, support: Support | None) -> Claim:
         return Claim(*part.span, "nothing new", np.nan, "It has no content word that did not come before.")
     weak = [word for word, match in zip(part.words, support.match, strict=True) if match < 0.6]
     doubts = [(*part.words[word], "in no reference") for word in weak]
-    evidence = (
-        f"In no reference: {', '.join(weak)}. " * bool(weak)
-        + f"Nearest: {' | '.join(support.nearest[: 1 + 2 * (support.conflict > HALF)])}"
-    )
+    evidence = "Nearest: " + " | ".join(support.nearest[: 3 if support.conflict > HALF else 1])
+    if weak:
+        evidence = f"In no reference: {', '.join(weak)}. {evidence}"
     verdict = "supported" if not weak else "partly supported" if support.value >= HALF else "unsupported"
     if support.conflict > HALF:
-        verdict, doubts = "contradicted", [*doubts, (*part.span, "seems to contradict the references")]
+        verdict = "contradicted"
+        doubts.append((*part.span, "seems to contradict the references"))
     return Claim(*part.span, verdict, support.value, evidence, doubts)
 
 
@@ -232,10 +242,11 @@ def claim_scores(
     captions: Sequence[str], references: Sequence[Sequence[str]], embedder: Embedder, entailer: Entailer
 ) -> Scored:
     """Precision, recall and F1, and the claims with their verdicts."""
-    found, claims = find_support(captions, references, embedder, entailer), []
+    found = find_support(captions, references, embedder, entailer)
+    claims = []
     for caption, (supports, _) in zip(captions, found, strict=True):
-        own = iter(supports)
-        claims.append([_claim(part, next(own) if part.words else None) for part in _parts(caption)])
+        remaining = iter(supports)
+        claims.append([_claim(part, next(remaining) if part.words else None) for part in _parts(caption)])
     precision, recall = np.array([list(map(mean_support, sides)) for sides in found]).T
     f1 = 2 * precision * recall / np.maximum(precision + recall, 1e-300)
     scores = {"claim_precision": precision, "claim_recall": recall, "claim_f1": f1}
@@ -249,7 +260,8 @@ def checks_of(text: str, vocabulary: Vocabulary) -> dict[tuple[int, int], dict[s
     """A row of a table of checks for each claim of `text`, by its place."""
     checks: dict[str, tuple[tuple[int, int], dict[str, str]]] = {}
     for start, end in split_claims(text):
-        claim, line = " ".join(text[start:end].replace("*", "").split()), text.rfind("\n", 0, start) + 1
+        claim = " ".join(text[start:end].replace("*", "").split())
+        line = text.rfind("\n", 0, start) + 1
         if not claim.endswith(":") and not re.match("#+ ", text[line:start]):
             names = [] if _DENIAL.search(claim) else [one.name for one in vocabulary.mentions(claim)]
             row = {"check": claim, "kind": "claim", "objects": ", ".join(dict.fromkeys(names))}

@@ -50,7 +50,8 @@ def repeated_share(text: str) -> float:
     words = [word for part in parts for word in part]
     whole = zip(np.cumsum([0, *map(len, parts)]).tolist(), parts, strict=False)
     runs = ((at, tuple(words[at : at + _RUN])) for at in range(len(words) - _RUN + 1))
-    again, first = np.zeros(len(words), bool), dict[tuple[str, ...], int]()
+    again = np.zeros(len(words), bool)
+    first: dict[tuple[str, ...], int] = {}
     for at, run in (*whole, *runs):
         again[at : at + len(run)] |= first.setdefault(run, at) < at
     total = count_words(text)
@@ -98,7 +99,7 @@ _TOKENS = re.compile(
 
 def warn_of_texts(aligned: Aligned) -> None:
     """Warn about captions that n-gram metrics misjudge, as they were written."""
-    references = [text for own in aligned.references or [] for text in own]
+    references = [text for texts in aligned.references or [] for text in texts]
     for name, texts in [*aligned.systems.items(), ("The references", references)]:
         foreign = "\n".join(text for text in texts if not text.isascii())
         runs = _UNSPACED.findall(foreign)
@@ -108,14 +109,15 @@ def warn_of_texts(aligned: Aligned) -> None:
                 "so whole phrases count as one word. Segment it first."
             )
         suspects = (text for text in texts if "<" in text or "[" in text or "seq" in text)
-        if marked := list(filter(None, map(_TOKENS.findall, suspects))):
+        marked = list(filter(None, map(_TOKENS.findall, suspects)))
+        if marked:
             tokens = Counter(token for found in marked for token in found)
             warn(
                 f"{name}: {counted(tokens.total(), 'special token')} in {counted(len(marked), 'caption')}, such as "
                 f"{listing(tokens, 4)}. They count as words, as in the official scorer. Remove them first."
             )
     for name, texts in aligned.systems.items():
-        copied = sum(text in own for text, own in zip(texts, aligned.references or [], strict=False))
+        copied = sum(text in written for text, written in zip(texts, aligned.references or [], strict=False))
         if copied > max(2, 0.9 * len(texts)):
             warn(
                 f"{name}: {counted(copied, 'caption')} are among their own references. Check the files and columns."
@@ -124,10 +126,12 @@ def warn_of_texts(aligned: Aligned) -> None:
 
 def too_long_for_cider(name: str, captions: list[str], references: list[list[str]]) -> bool:
     """A gap of 12 words leaves a seventh of CIDEr, whose penalty for length is Gaussian."""
-    if (ours := np.mean([len(text.split()) for text in captions])) <= 12:
+    ours = np.mean([len(text.split()) for text in captions])
+    if ours <= 12:
         return False
-    usual = np.mean([len(text.split()) for own in references for text in own])
-    if far := bool(ours > usual + 12):
+    usual = np.mean([len(text.split()) for texts in references for text in texts])
+    far = bool(ours > usual + 12)
+    if far:
         warn(
             f"{name} averages {ours:.0f} words and the references {usual:.0f}, so its CIDEr tends to 0, and no "
             "difference from it is called real. Use --metrics length,chair,claims: see docs/long-captions.md."
