@@ -19,7 +19,14 @@ from . import breakdown
 from .breakdown import GroupTest, Panel
 from .decision import Decision, check_gap, decide
 from .strengths import Method, Strengths, fit_strengths, outlook
-from .votes import ClusterLike, image_coverage, read_clusters, read_votes, voted_captions
+from vlmcap.arena.votes import (
+    ClusterLike,
+    image_coverage,
+    read_clusters,
+    read_groups,
+    read_votes,
+    voted_captions,
+)
 from ..errors import VlmcapError, check_choice, checked, listed, listing, quoted, warn
 from ..files.captions import IMAGE_COLUMNS, caption_usage
 from ..files.cells import Labels, header_key
@@ -238,7 +245,7 @@ def _with_coverage(strengths: Strengths) -> pd.DataFrame:
     """The table, with each model's share of the images if any lacks some."""
     votes = strengths.votes
     shares = image_coverage(
-        votes, strengths.captions, strengths.clusters.get(votes.table.roles.get("cluster", ""))
+        votes, strengths.captions, strengths.clusters.get(votes.columns.get("cluster", ""))
     )
     if shares is None:
         return strengths.table
@@ -324,11 +331,10 @@ def rank(
         judges=judges,
         voters=voters,
         by=by,
+        metadata=metadata,
     )
     image = str((columns or {}).get("image", ""))
-    if image and metadata is None:
-        cast.table.need(image, cast.table.roles.get("cluster", image))
-    groups = breakdown.read_groups(cast, by, metadata, image) if by else None
+    groups = read_groups(cast, by, metadata, image) if by else None
     texts = voted_captions(cast, captions)
     clusters = read_clusters(cast, cluster) if interval else {}
     varied = {name: values for name, values in clusters.items() if len(values.names) > 1}

@@ -148,12 +148,14 @@ def group_leaders(groups: pd.DataFrame) -> pd.DataFrame:
 # %% ../../nbs/lib/arena/report.ipynb #fea19d23
 def control_effects(strengths: Strengths) -> tuple[pd.DataFrame, list[str], dict[str, str]]:
     """Each control's effect, those that rest on the weak prior, and why any could not be measured."""
-    effects, with_prior, unmeasured = [pd.DataFrame()], [], {}
+    effects = [pd.DataFrame()]
+    with_prior = []
+    unmeasured = {}
     for name in CONTROLS:
         try:
             controlled = strengths.jackknifed(strengths.clusters, control=(name,))
         except VlmcapError as error:
-            unmeasured[name] = str(error).replace(strengths.votes.table.name, "The file of votes")
+            unmeasured[name] = str(error).replace(strengths.votes.name, "The file of votes")
             continue
         effects.append(controlled.effects())
         if controlled.method.used_prior:
@@ -163,7 +165,7 @@ def control_effects(strengths: Strengths) -> tuple[pd.DataFrame, list[str], dict
 
 def leader_for_other_judges(strengths: Strengths) -> Leader | None:
     """Who leads with the judges as clusters too, if they are not yet and can be."""
-    judge = strengths.votes.table.roles["judge"]
+    judge = strengths.votes.columns["judge"]
     if judge in strengths.clusters:
         return None
     try:

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['METHODS', 'play', 'random_contests', 'simulate_votes', 'population_strengths', 'coverage', 'schedule_errors', 'looks',
-           'stopping_studies', 'replay', 'MAX_CONTESTS', 'SCHEDULES', 'Schedule']
+           'stopping_studies', 'replay']
 
 # %% ../../nbs/lib/arena/simulation.ipynb #29ca3858
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,15 +14,13 @@ import pandas as pd
 from scipy.special import expit, softmax
 
 from .decision import Decision, decide
-from .schedule import MAX_CONTESTS, SCHEDULES, Schedule, one_round  # noqa: F401, RUF100
+from .schedule import SCHEDULES, Schedule, one_round
 from .votes import read_clusters, read_votes
 from ..files.tables import TableLike
 from ..stats.bradley_terry import Cells, Contests, clustered, count_contests, fit, independent
 from ..stats.estimates import Floats, Ints, proportion
 from ..stats.intervals import bootstrap, jackknife, uncertainty
 from ..stats.sequential import Dealer
-
-_all_ = ["MAX_CONTESTS", "SCHEDULES", "Schedule"]
 
 # %% ../../nbs/lib/arena/simulation.ipynb #59af5f3f
 def play(

@@ -274,7 +274,7 @@ def fit_strengths(
     n = len(votes.models)
     if n > MAX_MODELS:
         raise VlmcapError(
-            f"{votes.table.name} names {n:,} models, and the limit is {MAX_MODELS:,}. Check the columns."
+            f"{votes.name} names {n:,} models, and the limit is {MAX_MODELS:,}. Check the columns."
         )
     controlled = covariates(votes, method.control, captions)
     rows = count_contests(n, votes.first, votes.second, votes.score, votes.count, controlled)
@@ -317,7 +317,7 @@ def fit_strengths(
 def outlook(strengths: Strengths) -> pd.DataFrame:
     """How wide the intervals would be after more work, as a share of their present width."""
     method = strengths.method
-    by_judge = strengths.votes.table.roles.get("judge") in strengths.clusters
+    by_judge = strengths.votes.columns.get("judge") in strengths.clusters
     per_model = 2 * method.votes / (len(strengths.table) * method.units)
     plans = {}
     if method.cluster and per_model >= 2 and not by_judge:

@@ -17,52 +17,41 @@ import numpy as np
 import pandas as pd
 
 from ..files.cells import cell_text
-from ..files.records import flat
+from ..files.records import flat, number_cells
 
 # %% ../../nbs/lib/figures/page.ipynb #f9b17fef
 _HEADINGS = {"ci": "interval", "rank": "possible ranks", "p_value": "p", "p_holm": "p, corrected"}
 
 
-def _texts(column: "pd.Series[Any]", *, percent: bool = False, p_values: bool = False) -> list[str]:
+def _texts(column: "pd.Series[Any]", percent: bool) -> list[str]:
     column = column.infer_objects()
     if column.dtype.kind not in "iuf":
         return [("no", "yes")[int(v)] if isinstance(v, bool | np.bool_) else cell_text(v) for v in column]
-    values = column.astype(float)
-    sizes = values[np.isfinite(values)].abs()
-    if percent or p_values:
-        decimals = 1 if percent else 3
-    elif (sizes % 1 == 0).all() or sizes.max() >= 1000:
-        decimals = 0
-    elif sizes.median() <= 1 < sizes.max():  # shares, with a count of words among them
-        decimals = 3
-    else:
-        decimals = int(np.clip(2 - np.floor(np.log10(sizes.max())), 1, 3 if sizes.max() > 0.01 else 6))
-    form = f"z{',' * bool(sizes.max() >= 10_000)}.{decimals}{'%' if percent else 'f'}"  # a year has no comma
-    least = 0.1**decimals / (100 if percent else 1)
-
-    def text(value: float) -> str:
-        tiny = value < least if p_values else 0 < value < least / 2
-        return f"< {least:{form}}" if tiny else re.sub("inf%?", "∞", f"{value:{form}}")
-
-    return ["" if np.isnan(value) else text(value) for value in values]
+    if percent:
+        return ["" if np.isnan(share) else f"{share:z.1%}" for share in column.astype(float)]
+    return [cell.replace("inf", "∞") for cell in number_cells(column.astype(float), scientific=False)]
 
 
 def readable(frame: pd.DataFrame, percent: Collection[str] = ()) -> list[tuple[str, list[str], bool]]:
     """Each column's heading and cells, and whether they are numbers. `percent` names shares, with `ci` for their bounds."""
-    own, frame, columns = frame.columns.name is None, flat(frame), []
+    users_names = frame.columns.name is not None
+    frame = flat(frame)
+    columns = []
     for label, column in frame.items():
         name = str(label)
         stem, _, end = name.rpartition("_")
-        if own and end in ("low", "high") and f"{stem}_low" in frame and f"{stem}_high" in frame:
-            if end == "high":
-                continue
-            name, both = stem, _texts(pd.concat([column, frame[f"{stem}_high"]]), percent=stem in percent)
+        if users_names or end not in ("low", "high") or not {f"{stem}_low", f"{stem}_high"} <= {*frame}:
+            cells = _texts(column, name in percent)
+        elif end == "low":
+            name = stem
+            both = _texts(pd.concat([column, frame[f"{stem}_high"]]), stem in percent)
             bounds = zip(both[: len(frame)], both[len(frame) :], strict=True)
             cells = [low if low == high else f"{low} to {high}" for low, high in bounds]
         else:
-            cells = _texts(column, percent=name in percent, p_values=own and name.split("_")[0] == "p")
-        heading = _HEADINGS.get(name, re.sub("_ci$", " interval", name).replace("_", " ")) if own else name
-        columns.append((heading, cells, column.dtype.kind in "iuf"))
+            continue
+        if not users_names:
+            name = _HEADINGS.get(name, re.sub("_ci$", " interval", name).replace("_", " "))
+        columns.append((name, cells, column.dtype.kind in "iuf"))
     return columns
 
 # %% ../../nbs/lib/figures/page.ipynb #a41ecc5c
