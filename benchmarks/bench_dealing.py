@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 from timing import peak_megabytes, verdict
 
-from vlmcap.arena.collect import Arena
+from vlmcap.arena.contests import Arena
 from vlmcap.arena.dealing import Deck
 from vlmcap.labeling.store import LabelStore
 

@@ -121,7 +121,7 @@ def test_a_missing_column_is_refused_before_any_call(catalogue, provider, cli):
 
 def test_braces_are_filled_only_from_a_table(catalogue):
     prompt = '{title} as {"text": {"a": 1}}, {{title}}'
-    assert vlmcap.caption(images="pictures", models=echo, prompt=prompt)["text"][2] == prompt
+    assert vlmcap.caption(source="pictures", models=echo, prompt=prompt)["text"][2] == prompt
     filled = vlmcap.caption(catalogue, echo, images="pictures", prompt=prompt)
     assert filled["text"][2] == 'Café as {"text": {"a": 1}}, {title}'
 

@@ -14,7 +14,8 @@ from pages import fetch, post
 
 import vlmcap
 from vlmcap import VlmcapError, VlmcapWarning
-from vlmcap.arena.collect import Arena, without_own_name
+from vlmcap.arena.blind import without_own_name
+from vlmcap.arena.contests import Arena
 from vlmcap.arena.dealing import Deck
 from vlmcap.labeling.store import LabelStore
 

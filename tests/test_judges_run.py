@@ -23,7 +23,6 @@ from vlmcap import VlmcapError, run_judges
 from vlmcap.detection.detector import Detector, Found, Segmenter, masked_thing
 from vlmcap.detection.grounding import _qwen_size, parse_grounding
 from vlmcap.files.images import load_image
-from vlmcap.files.tables import read_table
 from vlmcap.inference.backend import Reply, make_backend
 from vlmcap.inference.run import Run
 from vlmcap.judges.checks import parse_check, read_items
@@ -230,7 +229,7 @@ def test_the_methods_combine(method):
         )
 
     items = read_items(
-        read_table(
+        (
             {
                 "image": ["hands.png"] * 3,
                 "check": ["5 fingers per hand", "at least 4 fingers per hand", "2 hands, 9 fingers"],
@@ -250,9 +249,7 @@ def test_the_methods_combine(method):
 
 def test_a_direct_judges_unreadable_reply_or_failed_call_is_no_fail(pictures):
     replies = ["Yes.", "No, there are two.", "Verdict: PASS", "Hard to say.", "Yes or no?", None]
-    items = read_items(
-        read_table({"image": [f"{k:02}.png" for k in range(6)], "check": ["3 cats"] * 6}), pictures(6)
-    )
+    items = read_items(({"image": [f"{k:02}.png" for k in range(6)], "check": ["3 cats"] * 6}), pictures(6))
     with pytest.warns(Warning, match="1 call failed"), Run() as run:
         rulings = by_asking(
             items, run, make_backend(lambda image, prompt: replies[image.getpixel((0, 0))[0]], {})
@@ -302,7 +299,7 @@ def test_a_bad_judge(judge, word, root, cli):
     ],
 )
 def test_yes_and_no_about_a_negation(reply, verdict, pictures):
-    items = read_items(read_table([{"image": "00.png", "check": "no cats"}]), pictures(1))
+    items = read_items(([{"image": "00.png", "check": "no cats"}]), pictures(1))
     assert by_asking(items, Run(), make_backend(lambda image, prompt: reply, {}))[0].verdict == verdict
 
 
@@ -343,7 +340,7 @@ def test_molmo_2_names_its_points_between_the_tags():
 @pytest.mark.parametrize("size", [(2000, 1500), (90, 60)])
 def test_qwens_pixel_limits_come_from_its_processor_or_an_option(size):
     Image.new("RGB", size).save("big.png")
-    items = read_items(read_table([{"image": "big.png", "check": "1 cat"}]), ".")
+    items = read_items(([{"image": "big.png", "check": "1 cat"}]), ".")
     limits = {"min_pixels": 256 * 28**2, "max_pixels": 1280 * 28**2}
     pictures = transformers.Qwen2VLImageProcessor(**limits)
     _, rows, columns = pictures(load_image(Path("big.png")))["image_grid_thw"][0].tolist()

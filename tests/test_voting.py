@@ -21,7 +21,7 @@ from pages import fetch, post, serving
 from PIL import Image
 
 import vlmcap
-from vlmcap.arena.collect import Arena
+from vlmcap.arena.contests import Arena
 from vlmcap.arena.schedule import Schedule
 from vlmcap.arena.simulation import simulate_votes
 from vlmcap.labeling import store as stores

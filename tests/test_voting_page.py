@@ -16,7 +16,7 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 import vlmcap
-from vlmcap.arena.collect import Arena
+from vlmcap.arena.contests import Arena
 from vlmcap.labeling.server import EVERYONE, Page, Task, View
 from vlmcap.labeling.store import HANDOVER_SECONDS
 

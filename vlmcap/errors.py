@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['Valid', 'P', 'T', 'VlmcapError', 'VlmcapWarning', 'UnfinishedWarning', 'warn', 'quoted', 'printable', 'listing',
-           'in_prose', 'counted', 'repeated', 'suggest', 'check_choice', 'validated', 'check_version', 'checked',
-           'listed', 'require']
+           'in_prose', 'counted', 'repeated', 'suggest', 'check_choice', 'validated', 'check_version', 'kinds_of',
+           'choices_in', 'checked', 'listed', 'require']
 
 # %% ../nbs/lib/errors.ipynb #b6810967
 import difflib
@@ -20,7 +20,7 @@ from importlib import import_module
 from itertools import islice
 from numbers import Integral, Real
 from types import ModuleType, UnionType
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Union, get_args, get_origin
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar, Union, get_args, get_origin
 
 # %% ../nbs/lib/errors.ipynb #2bfa4aa4
 class VlmcapError(ValueError):
@@ -119,7 +119,8 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-def _kinds(hint: Any) -> tuple[Any, ...]:
+def kinds_of(hint: Any) -> tuple[Any, ...]:
+    """The members of a union, or else the annotation alone."""
     return get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
 
 
@@ -131,6 +132,8 @@ def _fits(value: Any, hint: Any) -> bool:
         return all(_fits(item, parts[1]) for item in islice(value.values(), 100))
     if kind in (Sequence, Iterable) and isinstance(value, Collection):
         return all(_fits(item, parts[0]) for item in islice(value, 100))
+    if kind is Literal:
+        return isinstance(value, str)
     wider = {bool: Integral, int: Integral, float: Real, Sequence: Iterable, Any: object}
     return isinstance(value, wider.get(kind, kind))
 
@@ -139,35 +142,47 @@ def _plain(value: Any, hint: Any) -> Any:
     """NumPy's numbers and arrays, a pandas index, a decimal or a whole float as the plain value that is meant."""
     if hasattr(value, "tolist") and not hasattr(value, "index"):
         value = value.tolist()
-    if isinstance(value, float) and value.is_integer() and int in _kinds(hint):
+    if isinstance(value, float) and value.is_integer() and int in kinds_of(hint):
         return int(value)
     return float(value) if isinstance(value, Decimal) else value
 
 
+def choices_in(hint: Any) -> list[str]:
+    """The words that an annotation's `Literal` allows."""
+    return [word for kind in kinds_of(hint) if get_origin(kind) is Literal for word in get_args(kind)]
+
+
+def _accepted(value: Any, parameter: inspect.Parameter, function: str) -> Any:
+    hint = parameter.annotation
+    value = _plain(value, hint)
+    if isinstance(value, str) and choices_in(hint):
+        check_choice(parameter.name.replace("_", " "), value, choices_in(hint))
+    if _fits(value, hint):
+        return value
+    if value is None and parameter.default is not parameter.empty:
+        return parameter.default
+    is_right_container = isinstance(value, list | dict) and _fits(type(value)(), hint)
+    reason = ", for what it holds" if is_right_container else ""
+    kinds = dict.fromkeys(kind.__name__ for kind in kinds_of(hint) if kind is not type(None))
+    raise VlmcapError(
+        f"The argument {parameter.name} can't be this {type(value).__name__}{reason}. "
+        f"It takes {' or '.join(kinds)}: see the help of {function}."
+    )
+
+
 def checked(function: Callable[P, T]) -> Callable[P, T]:
-    """Refuse arguments of the wrong type. `None` stands for an argument's default."""
+    """Refuse arguments of the wrong type, and words that are not among the choices. `None` stands for a default."""
     signature = inspect.signature(function)
 
     @wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
         given = signature.bind(*args, **kwargs)
         for name, value in given.arguments.items():
-            if (wanted := signature.parameters[name]).kind is wanted.VAR_KEYWORD:
+            parameter = signature.parameters[name]
+            if parameter.kind is parameter.VAR_KEYWORD:
                 given.arguments[name] = {key: _plain(option, Any) for key, option in value.items()}
-                continue
-            given.arguments[name] = value = _plain(value, wanted.annotation)
-            if name == "self" or _fits(value, wanted.annotation):
-                continue
-            if value is not None or wanted.default is wanted.empty:
-                holds = _fits(type(value)(), wanted.annotation) if isinstance(value, list | dict) else False
-                kinds = dict.fromkeys(
-                    kind.__name__ for kind in _kinds(wanted.annotation) if kind is not type(None)
-                )
-                raise VlmcapError(
-                    f"The argument {name} can't be this {type(value).__name__}{', for what it holds' * holds}. "
-                    f"It takes {' or '.join(kinds)}: see the help of {function.__qualname__}."
-                )
-            given.arguments[name] = wanted.default
+            elif name != "self":
+                given.arguments[name] = _accepted(value, parameter, function.__qualname__)
         return function(*given.args, **given.kwargs)
 
     return call

@@ -8,7 +8,6 @@ __all__ = ['PROMPT', 'PromptsLike', 'read_prompts', 'fields', 'filled', 'sample'
 # %% ../../nbs/lib/arena/captioning.ipynb #02ccc9e7
 import json
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -27,11 +26,12 @@ from vlmcap.errors import (
     warn,
 )
 from ..files import stores
-from ..files.captions import match_images, read_catalogue, read_model_captions
+from ..files.captions import Catalogue, catalogue_of, match_images, read_model_captions
+from ..files.cells import header_key
 from ..files.images import ImagesLike, find_images, image_files
 from ..files.records import Record, write_sheet
-from ..files.stores import CacheLike, is_store
-from ..files.tables import Table, TableLike, header_key
+from ..files.stores import is_store
+from ..files.tables import TableLike
 from ..files.text import PathLike, as_path, beside, is_path, read_yaml, value_hash
 from ..inference.backend import Models, Reply
 from ..inference.job import Request
@@ -112,26 +112,25 @@ def _table_in(source: Any, has_images: bool) -> Any:
     return source if is_table else None
 
 
-def _from_table(
-    table: Table, images: ImagesLike, prompts: Sequence[tuple[str, str]], names: Sequence[str]
+def _from_catalogue(
+    catalogue: Catalogue, images: ImagesLike, prompts: Sequence[tuple[str, str]], names: Sequence[str]
 ) -> list[Request]:
-    columns = {name: table.need(name) for texts in prompts for name in fields("\n".join(texts))}
-    image = table.column("image")
-    rows = table.frame[table.frame[image].isin(names)].to_dict("records")
+    chosen = catalogue.frame[catalogue.image].isin(names).to_numpy()
+    rows = catalogue.frame[chosen].rename(columns=str)
+    cells = catalogue.fields[chosen]
     files = image_files(names, images, allow_missing=True)
+    for field, gaps in (cells == "").sum().items():
+        if gaps:
+            warn(
+                f"{catalogue.name}: {quoted(field)} is empty for {counted(gaps, 'image')}, so their prompts have a gap."
+            )
     requests = []
-    for name, n in Counter(
-        name for row in rows for name, column in columns.items() if not row[column]
-    ).items():
-        warn(f"{table.name}: {quoted(name)} is empty for {counted(n, 'image')}, so their prompts have a gap.")
-    for row in rows:
-        cells, own = (
-            {name: row[column] for name, column in columns.items()},
-            {str(k): v for k, v in row.items()},
-        )
+    for values, fill in zip(rows.to_numpy(), cells.to_numpy(), strict=True):
+        row = dict(zip(rows.columns, values, strict=True))
+        image = row[catalogue.image]
         for texts in prompts:
-            prompt, system = (filled(text, cells) for text in texts)
-            requests.append(Request(row[image], files.get(row[image]), prompt, system, own))
+            prompt, system = (filled(text, dict(zip(cells.columns, fill, strict=True))) for text in texts)
+            requests.append(Request(image, files.get(image), prompt, system, row))
     return requests
 
 
@@ -148,8 +147,8 @@ def _record(reply: Reply, system: str, prompt_name: str) -> Record:
 # %% ../../nbs/lib/arena/captioning.ipynb #cc14d9ff
 @checked
 def caption(
-    source: ImagesLike | TableLike | None = None,
-    models: Models = (),
+    source: ImagesLike | TableLike,
+    models: Models,
     *,
     images: ImagesLike | None = None,
     prompt: str = PROMPT,
@@ -159,59 +158,56 @@ def caption(
     limit: int | None = None,
     seed: int = 0,
     out: PathLike | None = None,
-    cache: CacheLike = True,
-    budget: float | None = None,
-    scheduler: str | None = None,
-    refresh: bool = False,
-    retry_refusals: bool = False,
     dry_run: bool = False,
     summary: bool = False,
-    **options: Any,
+    **settings: Any,
 ) -> pd.DataFrame:
     """Caption images, and return one record for each image and contestant.
 
     Parameters
     ----------
-    source, images, columns
-        A folder, a file or a PIL image; a list of those; or a mapping from names to them. Or a table with a row for
-        each of the `images`, which fills `{column}` in the prompts; `columns={"image": NAME}` says where it names them.
+    source
+        A folder of images, image files, or a table with a row for each image, which fills `{column}` in the prompts.
+        In Python also PIL images, or a mapping from names to images.
     models
-        Names such as `"hf:REPO"` or `"openai:NAME"`, or functions of an image and a prompt, which get the table's
-        `row` and the `system` prompt if they have such parameters. A mapping gives them labels.
-    prompt, prompts, system
-        What to ask; or a file or mapping of named prompts, each a contestant with each model; and a system prompt.
-    limit, seed
+        `hf:REPO`, `openai:NAME`, `anthropic:NAME` or `gemini:NAME`. In Python also functions of an image and a prompt, which
+        get the table's `row` and the `system` prompt if they have such parameters. A mapping gives them labels.
+    images
+        A table's images, by default those in its folder.
+    prompt
+        What to ask about each image.
+    prompts
+        A file with lines of `NAME: TEXT`, or a mapping. Every model with every prompt is a contestant.
+    system
+        A system prompt.
+    columns
+        Where a table names its `image`.
+    limit
         Caption a random sample of so many images.
+    seed
+        The sample's seed.
     out
-        A JSON Lines file to write the records to.
-    cache
-        An SQLite file, `True` for the user's own, or `False` for none.
-    budget
-        Dollars that this run may spend.
-    scheduler
-        The address of a Dask scheduler to run on.
-    refresh
-        Ask everything again, whatever the cache holds.
-    retry_refusals
-        Ask again what a model refused.
+        The JSON Lines file to write or add to.
     dry_run
-        Call nothing, and return the calls that each model still needs, with their likely and their highest cost.
+        Count and price the calls still to make, and make none.
     summary
         Return each contestant's totals and not its records, so that memory does not grow with the images.
-    options
-        Model options such as `max_tokens`, `max_side`, `rotate`, `tiling`, `base_url` or `hourly_rate`.
+    settings
+        For the run: `cache` (an SQLite file, `True` for the user's own or `False` for none), `budget` in dollars, a Dask
+        `scheduler`, `refresh` and `retry_refusals`. For the models: `max_tokens`, `max_side`, `rotate`, `tiling`, `base_url`,
+        `hourly_rate` and the other options that the manual's page on models lists.
     """
     if not prompt.strip():
         raise VlmcapError("The prompt is empty. Say what the model should write.")
     if prompts is not None and prompt != PROMPT:
         raise VlmcapError("Give --prompt or --prompts, not both.")
     named = {"": (prompt, system.strip())} if prompts is None else read_prompts(prompts, system)
-    if source is None:
-        source, images = images or [], None
-    if (given := _table_in(source, images is not None)) is not None:
-        table = read_catalogue(given, columns)
-        names = sample(table.texts(table.column("image")), limit, seed)
-        requests = _from_table(table, beside(given) if images is None else images, [*named.values()], names)
+    table = _table_in(source, images is not None)
+    if table is not None:
+        texts = list(named.values())
+        catalogue = catalogue_of(table, columns, [name for pair in texts for name in fields("\n".join(pair))])
+        names = sample(catalogue.images, limit, seed)
+        requests = _from_catalogue(catalogue, beside(table) if images is None else images, texts, names)
     else:
         if columns:
             raise VlmcapError("--column is for a table of images.")
@@ -219,8 +215,7 @@ def caption(
         names = sample([*files], limit, seed)
         requests = [Request(name, files[name], *texts) for name in names for texts in named.values()]
     turns = list(named)
-    again = {"refresh": refresh, "retry_refusals": retry_refusals}
-    with Run(cache=cache, budget=budget, scheduler=scheduler, dry_run=dry_run, **again, **options) as run:
+    with Run(dry_run=dry_run, **settings) as run:
         replies = run.ask(requests, models)
         records = (_record(reply, requests[k].system, turns[k % len(turns)]) for k, reply in replies)
         return run.table(records, out, key=("image", "model"), summary=summary)
@@ -241,20 +236,23 @@ def _contestant(wanted: str, names: Sequence[str]) -> str:
     return alike[0]
 
 
-def _joined(captions: pd.DataFrame, catalogue: Table) -> pd.DataFrame:
-    image = catalogue.column("image")
-    rows, own = catalogue.frame, captions.pop("image")
-    if not (matches := match_images(own, set(rows[image]))):
+def _joined(captions: pd.DataFrame, catalogue: Catalogue) -> pd.DataFrame:
+    rows, image = catalogue.frame, catalogue.image
+    captioned = captions.pop("image")
+    matches = match_images(captioned, set(catalogue.images))
+    if not matches:
         raise VlmcapError(
-            f"{catalogue.name} has none of the captioned images, such as {listing(own, 2)}, in {quoted(image)}. "
+            f"{catalogue.name} has none of the captioned images, such as {listing(captioned, 2)}, in {quoted(image)}. "
             "Name the right column with --column image=NAME."
         )
-    while any(map(catalogue.find, captions.columns)):
+    while set(map(header_key, captions.columns)) & set(map(header_key, rows.columns)):
         captions = captions.add_prefix("vlmcap_")
-    captions[image] = own.map(matches).fillna(own)
-    if len(strays := captions[~own.isin(matches)]):
+    captions[image] = captioned.map(matches).fillna(captioned)
+    strays = captions[~captioned.isin(matches)]
+    if len(strays):
         warn(f"{catalogue.name} lacks {listing(strays[image].unique(), 4)}, whose captions come last.")
-    if bare := (~rows[image].isin(captions[image])).sum():
+    bare = (~rows[image].isin(captions[image])).sum()
+    if bare:
         warn(f"{catalogue.name}: {counted(bare, 'row')} without a caption.")
     return pd.concat([rows.merge(captions, "left", image), strays], ignore_index=True).fillna("")
 
@@ -272,6 +270,8 @@ def export(
 
     Parameters
     ----------
+    store
+        Captions, a store of votes, answers or labels, or a reply cache.
     model
         Only this contestant's captions.
     join
@@ -295,7 +295,7 @@ def export(
         table = read_model_captions(store, columns)[["image", "model", "text"]]
         if model:
             table = table[table["model"] == _contestant(model, table["model"].unique().tolist())]
-        table = table.reset_index(drop=True) if join is None else _joined(table, read_catalogue(join, joined))
+        table = table.reset_index(drop=True) if join is None else _joined(table, catalogue_of(join, joined))
     if out:
         write_sheet(table, as_path(out))
     return table

@@ -35,38 +35,39 @@ class Tally:
     def __init__(self, arrivals: pd.DataFrame, gap: float | None = None) -> None:
         self.images, self.models, self.gap = arrivals.index.tolist(), arrivals.columns.tolist(), gap
         self._image, self._model = ({name: k for k, name in enumerate(names)} for names in arrivals.axes)
-        self._present = arrivals.notna().to_numpy()
         self._votes, self._unseen = np.full((1024, 4), np.nan), 0
         self._looked: Decision | None = None
         self._looking: Future[Decision] | None = None
         self._aside = ThreadPoolExecutor(1)
 
-    def record(self, number: int, item: Item, winner: str | None) -> None:
-        """Set the vote of this `number`, or without a `winner` take it back."""
+    def record(self, number: int, item: Item, winner: str | None) -> list[tuple[int, int, float, int]]:
+        """Set the vote of this `number`, or without a `winner` take it back. Returns the votes that went (-1) and came (+1)."""
         if number >= len(self._votes):
             self._votes = np.pad(self._votes, [(0, number), (0, 0)], constant_values=np.nan)
+        changes = []
         _, first, second, score = self._votes[number].tolist()
         if score >= 0:
-            self._count(int(first), int(second), score, -1)
-        image, first, second = self._numbers(item)
+            changes.append((int(first), int(second), score, -1))
+        image, first, second = self.numbers(item)
         if winner and min(image, first, second) >= 0:
             self._votes[number] = image, first, second, _SCORES[winner]
-            self._count(first, second, _SCORES[winner], 1)
+            changes.append((first, second, _SCORES[winner], 1))
         else:
             self._votes[number] = np.nan
+        self._unseen += len(changes)
+        return changes
 
-    def _numbers(self, item: Item) -> Contest:
+    def numbers(self, item: Item) -> Contest:
+        """An item's image and models by number, with -1 for one that is not in the grid."""
         return (
             self._image.get(item["image"], -1),
             self._model.get(item["left"], -1),
             self._model.get(item["right"], -1),
         )
 
-    def _count(self, first: int, second: int, score: float, sign: int) -> None:
-        self._unseen += 1
-
     def _decide(self, votes: Floats) -> Decision:
-        image, first, second = (votes := votes[votes[:, 3] >= 0])[:, :3].T.astype(np.intp)
+        votes = votes[votes[:, 3] >= 0]
+        image, first, second = votes[:, :3].T.astype(np.intp)
         rows = count_contests(len(self.models), first, second, votes[:, 3], np.ones(len(votes)))
         return decide(self.models, rows, {"image": image}, gap=self.gap, images=len(self.images))
 
@@ -96,8 +97,8 @@ def _lot(arrivals: Floats, arrival: float, schedule: str, seed: int) -> Iterator
             yield int(rows[row]), first, second
 
 
-class Deck(Tally):
-    """The contests of a grid of `arrivals`, after those already `dealt`."""
+class Deck:
+    """The contests of a grid of `arrivals`, after those already `dealt`, and the `tally` of their votes."""
 
     def __init__(
         self,
@@ -107,7 +108,8 @@ class Deck(Tally):
         dealt: Iterable[Item] = (),
         gap: float | None = None,
     ) -> None:
-        super().__init__(arrivals, gap)
+        self.tally = Tally(arrivals, gap)
+        self._present = arrivals.notna().to_numpy()
         self._held = Counter(filter(None, map(self.contest, dealt)))
         self.round_size, held = Schedule(self._present, "balanced", seed).round_size, self._held.total()
         self.size = self.round_size + (0 if schedule == "random" else held - len(self._held))
@@ -132,14 +134,15 @@ class Deck(Tally):
 
     def contest(self, item: Item) -> Contest | None:
         """An item's image and models by number, or `None` if one of its captions has left the arena."""
-        image, *models = self._numbers(item)
+        image, *models = self.tally.numbers(item)
         first, second = sorted(models)
         in_play = min(image, first) >= 0 and self._present[image, first] and self._present[image, second]
         return (image, first, second) if in_play else None
 
     def deal(self) -> Item:
         image, first, second = next(self._order)
-        return {"image": self.images[image], "left": self.models[first], "right": self.models[second]}
+        images, models = self.tally.images, self.tally.models
+        return {"image": images[image], "left": models[first], "right": models[second]}
 
     def hold(self, item: Item) -> None:
         """Count a contest that was dealt from another deck."""
@@ -148,10 +151,11 @@ class Deck(Tally):
             if self._dealer:
                 self._dealer.hold(*contest)
 
-    def _count(self, first: int, second: int, score: float, sign: int) -> None:
-        super()._count(first, second, score, sign)
-        if self._dealer:
-            self._dealer.record(first, second, score, sign)
+    def record(self, number: int, item: Item, winner: str | None) -> None:
+        """Tell the tally, and an adaptive dealer, of a vote."""
+        for change in self.tally.record(number, item, winner):
+            if self._dealer:
+                self._dealer.record(*change)
 
 # %% ../../nbs/lib/arena/dealing.ipynb #1c36ced5
 def _captions_of(item: Item) -> set[tuple[str, str]]:

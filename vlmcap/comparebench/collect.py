@@ -82,15 +82,27 @@ def run_bench(
     Parameters
     ----------
     items
-        A built set, a table of items, Parquet files, or `"hf:OWNER/NAME"` with or without `@REVISION`.
+        A built set, a table of items, Parquet files, or `hf:OWNER/NAME` with or without `@REVISION`.
+    tasks
+        Any of counting, quantity, temporal, geometry and spatial, by default all.
     prompts
         A YAML file of instructions, such as the authors' `prompts.yaml`.
+    images
+        The images, by default those in the table's folder.
+    columns
+        The column or dotted path of `image`, `question`, `answer` or `task`.
+    models
+        `hf:REPO`, `openai:NAME`, `anthropic:NAME` or `gemini:NAME`. In Python also functions, as in `caption`.
+    out
+        The JSON Lines file to write or add to.
     rotate_answers
         Ask each item with its answer under each letter.
-    images, columns
-        For a table: its images, by default in its folder, and your names for `image`, `question`, `answer` or `task`.
-    models, out, dry_run, summary, settings
-        As in `caption`.
+    dry_run
+        Count and price the calls still to make, and make none.
+    summary
+        Return each model's totals and not its replies.
+    settings
+        For the models and the run, as in `caption`.
     """
     read = read_items(items, tasks=tasks, images=images, columns=columns)
     scenes_only = prompts is None and out is not None and _begun_with_scenes(read, out)
@@ -196,7 +208,26 @@ def answer_bench(
 ) -> Page:
     """Serve a set to people, and return the page at once. `score_bench` reads their answers from the store `out`.
 
-    `judge`, `port` and `host` are as in `vote`, and the rest as in `run_bench`.
+    Parameters
+    ----------
+    items
+        A built set, a table of items, Parquet files, or `hf:OWNER/NAME` with or without `@REVISION`.
+    tasks
+        Any of counting, quantity, temporal, geometry and spatial, by default all.
+    prompts
+        A YAML file of instructions, such as the authors' `prompts.yaml`.
+    images
+        The images, by default those in the table's folder.
+    columns
+        The column or dotted path of `image`, `question`, `answer` or `task`.
+    out
+        The store to begin or go on with.
+    judge
+        The person who answers. By default the page asks.
+    port
+        The page's port, by default 8765 or any that is free.
+    host
+        `0.0.0.0` opens the page to a network, behind an unguessable link.
     """
     baseline = Baseline(read_items(items, tasks=tasks, images=images, columns=columns), prompts)
     return Page(baseline, out, host=host, port=port, judge=judge)

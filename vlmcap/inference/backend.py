@@ -30,38 +30,73 @@ from ..files.text import value_hash
 
 # %% ../../nbs/lib/inference/backend.ipynb #7337f66f
 class Options(BaseModel):
-    """How a model is asked. A backend ignores the options that do not concern it."""
+    """How a model is asked. A backend ignores the options that do not concern it.
+
+    Parameters
+    ----------
+    max_tokens
+        The longest reply, thinking included.
+    temperature
+        By default greedy for a local model, and the provider's own for a hosted one.
+    max_side
+        Shrink images to this many pixels.
+    rotate
+        Turn images clockwise by 90, 180 or 270 degrees.
+    tiling
+        Let a local model cut images into tiles. By default it does as its makers chose.
+    dtype
+        float32, float16 or bfloat16, or auto for the fast one.
+    device
+        cpu, mps, cuda or cuda:N, or auto for the best there is.
+    batch_size
+        The questions that a local model takes at once.
+    trust_remote_code
+        Run a repository's own code.
+    hourly_rate
+        Dollars an hour for this machine.
+    base_url
+        A server such as vLLM, Ollama, Azure, Fireworks or xAI.
+    key_env
+        The environment variable that holds that server's key.
+    concurrency
+        Hosted calls in flight.
+    timeout
+        Seconds for one hosted call.
+    retries
+        Further tries of a failed hosted call.
+    reasoning_effort
+        How hard a hosted model thinks, such as none, low or high.
+    detail
+        How closely OpenAI looks at an image.
+    extra
+        Any other of a provider's options, such as `top_p=0.9`.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    name: str | None = Field(default=None, min_length=1)  # what records call the model
     max_tokens: int = Field(default=1024, ge=1)
-    temperature: float | None = Field(
-        default=None, ge=0
-    )  # None: greedy if local, the provider's default if hosted
+    temperature: float | None = Field(default=None, ge=0)
     max_side: int | None = Field(default=None, ge=1)
-    rotate: int = Field(default=0, ge=0, le=270, multiple_of=90)  # clockwise
-    # Local models
-    tiling: bool | None = None  # None: the model's own default
+    rotate: int = Field(default=0, ge=0, le=270, multiple_of=90)
+    tiling: bool | None = None
     dtype: str = "auto"
     device: str = "auto"
-    revision: str | None = None
     batch_size: int = Field(default=16, ge=1)
     trust_remote_code: bool = False
     hourly_rate: float | None = Field(default=None, ge=0)
-    # Hosted models
     base_url: str | None = None
-    key_env: str | None = Field(
-        default=None, pattern=r"^[A-Z][A-Z0-9_]*$"
-    )  # the variable's name, never the key
+    key_env: str | None = Field(default=None, pattern=r"^[A-Z][A-Z0-9_]*$")
     concurrency: int = Field(default=8, ge=1, le=512)
     timeout: float = Field(default=300, gt=0)
     retries: int = Field(default=5, ge=0)
+    reasoning_effort: str | None = None
+    detail: Literal["auto", "low", "high", "original"] | None = None
+    extra: dict[str, JsonValue] = {}
+    # These belong to one model, and so have no flag.
+    name: str | None = Field(default=None, min_length=1)  # what records call it
+    revision: str | None = None
     input_price: float | None = Field(default=None, ge=0)  # dollars a million tokens
     output_price: float | None = Field(default=None, ge=0)
-    reasoning_effort: str | None = None  # such as none, low or high
-    detail: Literal["auto", "low", "high", "original"] | None = None  # how closely OpenAI looks at an image
-    extra: dict[str, JsonValue] = {}  # any other of the provider's options
 
     @field_validator("base_url")
     @classmethod
@@ -199,9 +234,8 @@ class Backend(ABC):
     provider: str | None = None  # who bills for tokens, or None for a model that runs here
     batch_size = 1
     concurrency = 1
-    reads: Collection[
-        str
-    ] = ()  # "system", "row" or both. Without the first, a system prompt heads the prompt
+    # "system", "row" or both. Without the first, a system prompt heads the prompt.
+    reads: Collection[str] = ()
 
     def __init__(self, name: str, options: Options) -> None:
         self.name, self.options = name, options
@@ -223,7 +257,7 @@ class Backend(ABC):
         return []
 
     def still_good(self, reply: "Reply") -> bool:
-        """Whether a cached reply may be used. One that a fault of an earlier release spoilt may not."""
+        """Whether a cached reply may be used, or is spoilt."""
         return True
 
     def image_tokens(self, size: tuple[int, int]) -> int:
@@ -377,10 +411,9 @@ def make_backends(models: Models, options: Mapping[str, Any]) -> list[Backend]:
     backends = [make_backend(model, options, label) for label, model in labelled(models)]
     functions = [backend for backend in backends if isinstance(backend, FunctionBackend)]
     alike = repeated(revision for _, revision in {(id(one.function), one.revision()) for one in functions})
-    for backend in (
-        one for one in functions if one.revision() in alike
-    ):  # they differ in what no fingerprint sees
-        backend._revision += f" {backend.label}"
+    for function in functions:
+        if function.revision() in alike:  # they differ in what no fingerprint sees
+            function._revision += f" {function.label}"
     labels = [backend.label for backend in backends]
     if not labels:
         raise VlmcapError("Name at least one model.")

@@ -318,7 +318,21 @@ def _say(account: Account, limit: float | None) -> None:
 
 # %% ../../nbs/lib/inference/run.ipynb #4e7b3485
 class Run:
-    """Asks models within a `with` block, and at its end says what happened. The arguments are those of `caption`."""
+    """Asks models within a `with` block, and at its end says what happened.
+
+    Parameters
+    ----------
+    cache
+        The file of cached replies, by default the one in your cache folder.
+    budget
+        Stop before spending more dollars than this.
+    scheduler
+        Run on the Dask cluster at this address.
+    refresh
+        Ask everything again, whatever the cache holds.
+    retry_refusals
+        Ask again what a model refused.
+    """
 
     @checked
     def __init__(

@@ -16,20 +16,17 @@ import pandas as pd
 
 from ..detection.detector import Found, draw_evidence
 from ..errors import VlmcapError, checked, listing, warn
-from ..files.captions import IMAGE_COLUMNS
 from ..files.credentials import public_options
 from ..files.images import ImagesLike, encode_image, image_files, image_hash, load_image
 from ..files.records import RECORD_FORMAT, Record, read_records, saved
-from ..files.tables import TableLike, read_table
-from ..files.text import PathLike, as_path, beside, is_path, value_hash, write_file
+from ..files.tables import TableLike
+from ..files.text import PathLike, as_path, beside, value_hash, write_file
 from ..inference.backend import Models
 from ..inference.run import Run
 from vlmcap.judges.checks import (
-    CHECK_COLUMNS,
     Design,
     Item,
     Verdicts,
-    checks_table,
     parse_check,
     read_items,
     read_verdicts,
@@ -184,24 +181,49 @@ def plan_audit(
 ) -> Plan:
     """Freeze the judges, the items and the test in the file `out`, before any judge has seen an image.
 
+    By default the last judge is the one in use, and the others challenge it.
+
     Parameters
     ----------
-    checks, judges, images, columns, settings
-        As in `run_judges`.
-    a, b
-        The challengers and the judge in use. By default the last judge is in use, and the others challenge it.
+    checks
+        A table or YAML list with `image` and `check`.
+    judges
+        `detector:REPO`, `ocr`, `hf:REPO`, `table:FILE` and others. In Python also functions that answer a question of yes or no
+        about an image. A mapping gives them labels.
+    out
+        Where to freeze the plan.
+    images
+        The images, by default those in the table's folder.
+    a
+        The challengers.
+    b
+        The judge in use.
     tuning
         Images that were used to choose the methods, and so are not scored.
-    threshold, margin, cluster, by
-        As in `audit_judges`.
-    sample, controls, seed
-        As in `label`.
+    threshold
+        The p value below which a judge wins, by default 0.05.
+    margin
+        A gap in accuracy that would not matter, such as 0.02.
+    cluster
+        A column whose items depend on each other.
+    by
+        Columns to break the test down by.
+    sample
+        How many disagreements to label, by default all.
+    controls
+        How many agreements to label with them, by default 20.
+    seed
+        The sample's seed, by default 0.
+    columns
+        The column or dotted path of `image`, `check`, `item`, `kind` or `question`.
+    settings
+        For the models and the run, as in `caption`.
     """
     design = Design().changed(
         a=a, b=b, tuning=tuning, threshold=threshold, margin=margin, cluster=cluster, by=by
     )
     design = design.changed(sample=sample, controls=controls, seed=seed)
-    items = read_items(checks_table(checks, columns), beside(checks) if images is None else images)
+    items = read_items(checks, beside(checks) if images is None else images, columns)
     return save_plan(Judging(items, judges, **settings).frozen(design), as_path(out))
 
 # %% ../../nbs/lib/judges/collect.ipynb #55096ee9
@@ -223,28 +245,32 @@ def run_judges(
     Parameters
     ----------
     checks
-        A table or YAML list with `image` and `check`. Its `images` are by default in its folder.
-    columns
-        The column or dotted path of `image`, `check`, `item`, `kind` or `question` in `checks`.
+        A table or YAML list with `image` and `check`, by default the plan's.
     judges
-        Names such as `"detector:REPO"`, `"ocr"` or `"hf:REPO"`, or functions that answer a question of yes or no about an image.
-        A mapping gives them labels.
-    out, draw
-        A JSON Lines file to write to, and whether to draw the evidence in a folder named after it.
+        `detector:REPO`, `ocr`, `hf:REPO`, `table:FILE` and others. In Python also functions that answer a question of yes or no
+        about an image. A mapping gives them labels.
+    out
+        The JSON Lines file to write or add to.
+    images
+        The images, by default those in the table's folder.
     plan
         A frozen plan, which supplies the checks and the judges unless they are given.
-    dry_run, settings
-        As in `caption`. A dry run can't count the calls on crops, which depend on what is found first.
+    draw
+        Draw the evidence, in a folder named after the file that is written.
+    dry_run
+        Count and price the calls still to make, but for those on crops, which depend on what is found first.
+    columns
+        The column or dotted path of `image`, `check`, `item`, `kind` or `question`.
+    settings
+        For the models and the run, as in `caption`.
     """
     frozen = None if plan is None else read_plan(plan)
     if checks is not None:
-        table, folder = checks_table(checks, columns), beside(checks)
+        items = read_items(checks, beside(checks) if images is None else images, columns)
     elif frozen:
-        table = read_table(frozen.items, name=str(plan) if is_path(plan) else "the plan")
-        folder = beside(plan)
+        items = read_items(frozen.items, beside(plan) if images is None else images, {"image": "image"})
     else:
         raise VlmcapError("Give a file of checks, or --plan.")
-    items = read_items(table, folder if images is None else images)
     judging = Judging(items, judges, frozen, **settings)
     if dry_run:
         return judging.dry_run()
@@ -292,10 +318,11 @@ class BlindLabels(Task):
             raise VlmcapError(
                 "There is nothing to label: the judges never disagree, and there are no controls."
             )
-        for needed in (IMAGE_COLUMNS, [*CHECK_COLUMNS, "prompt"]):
-            verdicts.table.need(*needed)
-        about = {name: verdicts.column(name) for name in ("question", "kind", "format_version")}
-        about["rules"] = verdicts.column("rules", "rubric", "instruction")
+        if "image" not in verdicts.rows or not verdicts.checks.any():
+            raise VlmcapError(
+                f"{verdicts.name} needs the columns image and check to be labelled. Name them with --column."
+            )
+        about = {role: verdicts.about(role) for role in ("question", "kind", "format_version", "rules")}
         self.rows = pd.DataFrame(about | {"image": verdicts.images, "check": verdicts.checks}).loc[self.order]
         self.size, self.files = len(self.order), image_files(self.rows["image"], images)
 
@@ -351,10 +378,36 @@ def label(
 ) -> Page:
     """Serve the judges' disagreements to be labelled blind, and return the page at once.
 
-    `audit_judges` takes the store `out` as its `labels`. The judges `a` and `b` come from the `plan` if there is one. So does a
-    seeded `sample` of the disagreements (by default all), mixed with `controls` on which they agree (by default 20).
-    Their verdicts are shown at the end, or with `reveal` after each label, which then can't be undone.
-    `judge`, `port` and `host` are as in `vote`, and `columns` as in `audit_judges`.
+    Parameters
+    ----------
+    verdicts
+        What `run_judges` gave, or a table with a column for each judge.
+    out
+        The store to begin or go on with, which `audit_judges` takes as its `labels`.
+    images
+        The images, by default those in the table's folder.
+    plan
+        A frozen plan, which supplies the judges and the sample.
+    a
+        The challengers.
+    b
+        The judge in use.
+    sample
+        How many disagreements to label, by default all.
+    controls
+        How many agreements to label with them, by default 20.
+    seed
+        The sample's seed, by default 0.
+    reveal
+        Show the verdicts after each label, which then can't be undone. Otherwise they are shown at the end.
+    judge
+        The person who answers. By default the page asks.
+    port
+        The page's port, by default 8765 or any that is free.
+    host
+        `0.0.0.0` opens the page to a network, behind an unguessable link.
+    columns
+        The column or dotted path of `item`, `image`, `check`, `judge` or `verdict`.
     """
     design = (read_plan(plan).design if plan else Design()).changed(
         a=a, b=b, sample=sample, controls=controls, seed=seed

@@ -28,9 +28,10 @@ from vlmcap.detection.detector import (
 from ..detection.grounding import QWEN_PIXELS, grounding_prompt, parse_grounding
 from ..errors import VlmcapError, quoted, require
 from ..files.captions import IMAGE_COLUMNS, TEXT_COLUMNS, match_images
+from ..files.cells import refuse
 from ..files.credentials import masked
 from ..files.images import image_files, load_image
-from ..files.tables import read_table
+from ..files.read import Role, read
 from ..files.text import file_hash, plural, singular, value_hash
 from ..inference.backend import Answer, Backend, Options, Question, Reply
 from ..inference.job import Request
@@ -220,17 +221,26 @@ class Supplied(Finder):
     """A table of replies in the format `form`, or without a format, of masks."""
 
     def __init__(self, path: Path, form: str | None, pixels: tuple[int, int] = QWEN_PIXELS) -> None:
-        table = read_table(path, expect=[*IMAGE_COLUMNS, *TEXT_COLUMNS, "label", "mask"])
-        cells = table.texts(table.need(*TEXT_COLUMNS) if form else table.need("mask"), allow_empty=True)
-        images, labels = table.texts(table.need(*IMAGE_COLUMNS)), table.texts(table.need("label"))
-        keys = zip(images, map(singular, labels), strict=True)
-        self.form, self.pixels, self.rows = form, pixels, dict[tuple[str, str], list[str]]()
-        for position, (key, cell) in enumerate(zip(keys, cells, strict=True)):
-            if form and key in self.rows:
-                raise table.error(
-                    position, f"a second reply about {quoted(key[1])} in {quoted(key[0])}. Keep one."
-                )
-            self.rows.setdefault(key, []).append(cell)
+        roles = {
+            "image": Role([], IMAGE_COLUMNS),
+            "label": Role(),
+            "text" if form else "mask": Role([], TEXT_COLUMNS if form else (), empty=True),
+        }
+        table = read(path, roles, quiet=True)
+        table["label"] = table["label"].map(singular)
+        if form:
+            refuse(
+                table,
+                table.duplicated(["image", "label"]),
+                "a second reply about {} in this image. Keep one.",
+                table["label"],
+            )
+        cells = table["text" if form else "mask"].tolist()
+        self.form = form
+        self.pixels = pixels
+        self.rows: dict[tuple[str, str], list[str]] = {}
+        for image, label, cell in zip(table["image"], table["label"], cells, strict=True):
+            self.rows.setdefault((image, label), []).append(cell)
         self.masks = image_files(filter(None, cells), path.parent) if not form and any(cells) else {}
         content = [sorted(self.rows.items()), {name: file_hash(file) for name, file in self.masks.items()}]
         self.settings = {"content": value_hash(content)}

@@ -21,17 +21,18 @@ from ..detection.detector import DEFAULT_DETECTOR, Found, colour_of, middle_of, 
 from ..detection.grounding import FORMATS, QWEN_PIXELS
 from ..errors import VlmcapError, check_choice, listing, quoted, validated
 from ..files.captions import IMAGE_COLUMNS, match_images
+from ..files.cells import refuse
 from ..files.credentials import public_spec
 from ..files.images import encode_image, kept_picture, load_image
+from ..files.read import Role, read
 from ..files.records import Record
-from ..files.tables import read_table
 from ..files.text import plural, value_hash
 from ..inference.backend import Backend, Model, Models, Reply, labelled, make_backend, parse_spec
 from ..inference.job import Request
 from ..inference.local import TransformersBackend
 from ..inference.run import Run
 from . import finders
-from .checks import CHECK_COLUMNS, Item, Term, verdict_column
+from .checks import CHECK_COLUMNS, Item, Term
 from .finders import Finder, Query, Seen, call_problem
 from ..replies import parse_verdict
 
@@ -139,9 +140,8 @@ def _ruling(
     if parts and not method.crop:
         found = [[thing for thing in found[0] if part.holds(thing)] for part in parts.found]
     tallies = [_tally(item, method, own) for own in found]
-    reason = (
-        f"Found {'; '.join(words for _, words, _ in tallies)}{f' (by {item.check.within})' * bool(parts)}."
-    )
+    counts = "; ".join(words for _, words, _ in tallies)
+    reason = f"Found {counts} (by {item.check.within})." if parts else f"Found {counts}."
     evidence = [*(parts.found if parts else []), *(thing for _, _, things in tallies for thing in things)]
     return Ruling("PASS" if all(holds for holds, _, _ in tallies) else "FAIL", reason, evidence, replies)
 
@@ -226,20 +226,23 @@ class VerdictTable:
     """The verdicts in one column of a table."""
 
     def __init__(self, path: Path, column: str | None) -> None:
-        table = read_table(path, expect=[*IMAGE_COLUMNS, "item", "check", column or "verdict"])
-        own = {"item": table.find("item", "id")}
-        own = (
-            own if own["item"] else {"image": table.need(*IMAGE_COLUMNS), "check": table.find(*CHECK_COLUMNS)}
+        roles = {
+            "item": Role([], ["item", "id"], optional=True),
+            "image": Role([], IMAGE_COLUMNS, optional=True, empty=True),
+            "check": Role([], CHECK_COLUMNS, optional=True, empty=True),
+            "verdict": Role([column or "verdict"], kind="verdict", shared=True),
+        }
+        rows = read(path, roles, quiet=True)
+        self.name = rows.attrs["name"]
+        if "item" not in rows and "image" not in rows:
+            raise VlmcapError(f"{self.name} has no column 'item' or 'image'.")
+        self.key = ["item"] if "item" in rows else [role for role in ("image", "check") if role in rows]
+        refuse(rows, rows[self.key[0]] == "", "the image is empty. Fill it in, or remove the row.")
+        rows = rows.replace({"verdict": {"UNSURE": ""}}).drop_duplicates([*self.key, "verdict"])
+        refuse(
+            rows, rows.duplicated(self.key), "a second, different verdict on {}. Keep one.", rows[self.key[0]]
         )
-        self.name = table.name
-        self.key = [role for role, name in own.items() if name]
-        keys = zip(*(table.texts(name) for name in own.values() if name), strict=True)
-        self.verdicts: dict[tuple[str, ...], str] = {}
-        for position, (key, verdict) in enumerate(
-            zip(keys, verdict_column(table, table.need(column or "verdict")), strict=True)
-        ):
-            if self.verdicts.setdefault(key, verdict) != verdict:
-                raise table.error(position, f"a second, different verdict on {quoted(key[0])}. Keep one.")
+        self.verdicts = dict(zip(map(tuple, rows[self.key].to_numpy()), rows["verdict"], strict=True))
 
     def __call__(self, items: Sequence[Item], run: Run) -> list[Ruling]:
         keys = [tuple(item.row[role] for role in self.key) for item in items]
@@ -352,28 +355,31 @@ def _direct(backend: Backend) -> Judge:
     return Judge(backend.label, settings, partial(by_asking, backend=backend))
 
 
+def _name_of(spec: str) -> str:
+    parts = [part.strip() for part in public_spec(spec).split(",")]
+    return ",".join(part for part in parts if not re.match("base.url|key.env", part))
+
+
 def make_judge(spec: str, shared: Mapping[str, Any]) -> Judge:
     """The judge that `spec` names. `shared` holds options for vision-language models."""
     head, written = parse_spec(spec)
     kind, _, target = head.partition(":")
-    own = {key.replace("color", "colour"): value or "" for key, value in written.items()}
-    parts = [part.strip() for part in public_spec(spec).split(",")]
-    shown = [part for part in parts if not re.match("base.url|key.env", part)]
-    name = own.pop("name", "") or ",".join(shown)
-    mine = {key: own.pop(key) or "true" for key in _OPTIONS.get(kind, []) if key in own}
     if kind not in ("detector", "ocr") and not target:
         raise VlmcapError(
             f"{quoted(head)} is not a judge. Write detector:REPO, ocr, hf:REPO, table:FILE or the like."
         )
-    for key in own if kind in _OPTIONS.keys() - {"grounding"} else ():
-        check_choice(f"option of the {kind} judge:", key, ["name", *_OPTIONS[kind]])
-    options = validated(_Options, mine, "option")
-    model = partial(
-        _model, ",".join([target if kind == "grounding" else head, *map("=".join, own.items())]), shared, name
-    )
+    for_model = {key.replace("color", "colour"): value or "" for key, value in written.items()}
+    name = for_model.pop("name", "") or _name_of(spec)
+    for_judge = {key: for_model.pop(key) or "true" for key in _OPTIONS.get(kind, []) if key in for_model}
+    if kind in _OPTIONS and kind != "grounding":
+        for key in for_model:
+            check_choice(f"option of the {kind} judge:", key, ["name", *_OPTIONS[kind]])
+    options = validated(_Options, for_judge, "option")
+    model_spec = ",".join([target if kind == "grounding" else head, *map("=".join, for_model.items())])
+    model = partial(_model, model_spec, shared, name)
     if kind not in _OPTIONS:
         return _direct(model())
-    unsaid = set(_PIXELS) - mine.keys()  # plans that were frozen without them still hold
+    unsaid = set(_PIXELS) - for_judge.keys()  # plans that were frozen without them still hold
     settings = {"kind": kind} | options.model_dump(include=set(_OPTIONS[kind]) - unsaid)
     if kind == "majority":
         return Judge(name, settings | {"members": target.split("+")}, None, tuple(target.split("+")))

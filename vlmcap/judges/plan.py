@@ -19,11 +19,12 @@ from pydantic import BaseModel, ConfigDict
 
 from ..errors import VlmcapError, check_choice, check_version, in_prose, listing, validated, warn
 from ..files.captions import IMAGE_COLUMNS, match_images
+from ..files.cells import header_key, refuse
 from ..files.credentials import credentials_in, public_options, public_spec
-from ..files.stores import existing_labels, is_store
-from ..files.tables import Role, TableLike, header_key, read_table
-from ..files.text import PathLike, as_path, file_hash, is_path, read_json, value_hash, write_file
-from .checks import TRUTH_COLUMNS, Design, Verdicts, verdict_column
+from ..files.read import Role, read
+from ..files.tables import TableLike
+from ..files.text import PathLike, as_path, file_hash, read_json, value_hash, write_file
+from .checks import TRUTH_COLUMNS, Design, Verdicts
 
 # %% ../../nbs/lib/judges/plan.ipynb #228ad382
 PLAN_FORMAT = 1
@@ -125,47 +126,45 @@ def to_label(verdicts: Verdicts, design: Design) -> list[str]:
 # %% ../../nbs/lib/judges/plan.ipynb #8b43a399
 _LABEL_ROLES = {
     "item": Role(["item"], ["id", *IMAGE_COLUMNS]),
-    "label": Role(["label"], [*TRUTH_COLUMNS, "answer"]),
-    "judge": Role(["judge"]),
-    "check": Role(["check"]),
+    "label": Role(["label"], [*TRUTH_COLUMNS, "answer"], kind="verdict"),
+    "judge": Role(kind="name", optional=True),
+    "check": Role(optional=True, empty=True),
 }
 
 
 def stored_labels(source: TableLike, verdicts: Verdicts) -> pd.DataFrame:
     """The `item`, `judge` and `label` of each answer in a store or a table. A skip has an empty label."""
-    name = str(source) if is_path(source) else "the table of labels"
-    if is_path(source) and is_store(as_path(source)):
-        with existing_labels(as_path(source), LABELS) as store:
-            if (source := store.table(skips=True)).empty:
-                raise VlmcapError(f"{name} has no labels yet. Give some with vlmcap judge label.")
-    (table := read_table(source, name=name, roles=_LABEL_ROLES)).say()
-    items = pd.Index(table.texts(table.need(table.roles.get("item", "item"))))
-    people = table.names(table.roles["judge"]) if "judge" in table.roles else "the labeller"
-    said = verdict_column(table, table.need(table.roles.get("label", "label")), unsure=True)
-    labels = pd.DataFrame({"item": items, "judge": people, "label": said})
+    labels = read(source, _LABEL_ROLES, what="labels")
+    if "judge" not in labels:
+        labels["judge"] = "the labeller"
+    items = labels["item"]
     other = ~items.isin(verdicts.given.index)
-    if "check" in table.roles:
-        other |= verdicts.checks.reindex(items).to_numpy() != table.optional("check")
-    table.refuse(other, "{} is a label of other items or checks than those in the verdicts.", items)
-    table.refuse(labels.duplicated(["item", "judge"]), "a second label of one person on {}. Keep one.", items)
-    return labels
+    if "check" in labels:
+        other |= verdicts.checks.reindex(items).to_numpy() != labels["check"]
+    refuse(labels, other, "{} is a label of other items or checks than those in the verdicts.", items)
+    refuse(
+        labels, labels.duplicated(["item", "judge"]), "a second label of one person on {}. Keep one.", items
+    )
+    return labels[["item", "judge", "label"]].reset_index(drop=True)
 
 
 def read_labels(verdicts: Verdicts, columns: Sequence[str], store: TableLike | None) -> pd.DataFrame:
     """The labels in the verdicts' `columns`, one for each labeller, and in a `store`. Without either, a usual column's."""
-    table, rows = verdicts.table, []
-    if not columns and store is None and (usual := table.find(*TRUTH_COLUMNS)):
+    labellers = {name: verdicts.truth(name) for name in columns}
+    usual = verdicts.rows.attrs["columns"].get("truth")
+    if usual and not columns and store is None:
         columns = [usual]
+        labellers = {usual: verdicts.truth()}
     if set(map(header_key, columns)) & set(map(header_key, verdicts.given)):
         raise VlmcapError("The truth can't be one of the judges. Name the column of labels with --truth.")
     if not (columns or store is not None or verdicts.alone):
         raise VlmcapError(
-            f"{table.name} has no column of true labels. Name one with --truth, or give --labels. "
+            f"{verdicts.name} has no column of true labels. Name one with --truth, or give --labels. "
             "For pass rates, which need none, name one judge with --b and leave out --a and --plan."
         )
-    for name in columns:
-        said = zip(verdicts.given.index, verdict_column(table, table.need(name), unsure=True), strict=True)
-        rows += [(item, name, label) for item, label in said if label]
+    rows: list[Any] = [
+        (item, name, label) for name, said in labellers.items() for item, label in said.items() if label
+    ]
     if store is not None:
         rows += stored_labels(store, verdicts).itertuples(index=False)
     return pd.DataFrame(rows, columns=["item", "judge", "label"], dtype=str)

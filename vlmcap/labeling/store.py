@@ -33,8 +33,20 @@ class Ticket:
     token: str
     item: Item
 
-# %% ../../nbs/lib/labeling/store.ipynb #b740b955
-class _Ledger(StoredLabels):
+# %% ../../nbs/lib/labeling/store.ipynb #2b9e1445
+_NEW_TO_JUDGE = """NOT EXISTS (SELECT 1 FROM tickets AS theirs INDEXED BY by_judge WHERE theirs.judge = ?1
+    AND theirs.slot = slots.slot AND theirs.labeller = 'person' AND theirs.state IN ('answered', 'spare', 'skipped'))"""
+_SETTLED = "answered spare skipped"
+
+
+def doubled(slots: int, overlap: float) -> int:
+    """How many of the first `slots` want a second person."""
+    return int(slots * overlap + 1e-9)
+
+# %% ../../nbs/lib/labeling/store.ipynb #7dbcbcc1
+class LabelStore(StoredLabels):
+    """A store that people and models fill. `clock` gives the time in seconds, for leases."""
+
     def __init__(
         self, path: Path | None, *, clock: Callable[[], float] = time.time, copy: bool = False
     ) -> None:
@@ -53,18 +65,21 @@ class _Ledger(StoredLabels):
 
     def begin(self, task: str, answer_column: str) -> None:
         """Declare what the labels are, refusing a store that holds another kind."""
-        if (found := self.remember("task", task)) != task:
+        found = self.remember("task", task)
+        if found != task:
             raise VlmcapError(f"{self.path} holds {found}, not {task}. Name another file.")
         self.remember("answer_column", answer_column)
 
     def known_as(self, name: str) -> str:
         """The spelling under which that person was first dealt anything."""
-        known = self.rows("SELECT name FROM people WHERE key = ?", key := person_key(name))
+        key = person_key(name)
+        known = self.rows("SELECT name FROM people WHERE key = ?", key)
         return str(known[0][0]) if known else key and " ".join(name.split())
 
     def _tickets(self, states: str, **equal: object) -> list[sqlite3.Row]:
         """People's tickets in one of these states, with these values, the oldest first."""
-        index, listed = "INDEXED BY by_slot" * ("slot" in equal), ", ".join(map(repr, states.split()))
+        index = "INDEXED BY by_slot" if "slot" in equal else ""
+        listed = ", ".join(map(repr, states.split()))
         where = " AND ".join(f"{column} = ?" for column in ["labeller", *equal])
         query = f"SELECT * FROM tickets {index} WHERE state IN ({listed}) AND {where} ORDER BY +revision"
         return self.rows(query, PERSON, *equal.values())
@@ -102,12 +117,6 @@ class _Ledger(StoredLabels):
         self._move(row, "open")
         return Ticket(row["ticket"], json.loads(row["item"]))
 
-# %% ../../nbs/lib/labeling/store.ipynb #203697b3
-_NEW_TO_JUDGE = """NOT EXISTS (SELECT 1 FROM tickets AS own INDEXED BY by_judge WHERE own.judge = ?1 AND own.slot = slots.slot
-    AND own.labeller = 'person' AND own.state IN ('answered', 'spare', 'skipped'))"""
-
-
-class _Dealer(_Ledger):
     def _held(self, judge: str, size: int) -> list[sqlite3.Row]:
         """Other people's open tickets for full slots that this judge could answer, the oldest first."""
         query = f"""SELECT tickets.* FROM tickets CROSS JOIN slots USING (slot) WHERE labeller = 'person' AND state = 'open'
@@ -128,11 +137,13 @@ class _Dealer(_Ledger):
             waiting = f"SELECT slot, item FROM slots WHERE wanted > 0 AND slot < ?2 AND {_NEW_TO_JUDGE} ORDER BY slot LIMIT 1"
             for slot, item in self.rows(waiting, judge, size):
                 return self._issue(slot, judge, deal(json.loads(item)))
-            if (slot := self.slots_dealt()) < size:
+            slot = self.slots_dealt()
+            if slot < size:
                 item, quota = slot_at(slot)
                 self.rows("INSERT INTO slots VALUES (?1, ?2, ?3, ?3)", slot, json.dumps(item), quota)
                 return self._issue(slot, judge, deal(item))
-            if (held := self._held(judge, size)) and held[0]["issued"] + HANDOVER_SECONDS <= self.clock():
+            held = self._held(judge, size)
+            if held and held[0]["issued"] + HANDOVER_SECONDS <= self.clock():
                 self._move(held[0], "lapsed")
                 return self.next(judge, size, slot_at, deal)
             return None
@@ -168,11 +179,6 @@ class _Dealer(_Ledger):
                 for row in self._tickets("open lapsed skipped deferred", slot=slot):
                     self._move(row, "withdrawn")
 
-# %% ../../nbs/lib/labeling/store.ipynb #029fad8c
-_SETTLED = "answered spare skipped"
-
-
-class _Answers(_Dealer):
     def answered(self, token: str) -> bool:
         """Whether a ticket has an answer that counts."""
         return bool(self._tickets("answered", ticket=token))
@@ -243,15 +249,6 @@ class _Answers(_Dealer):
                 "in the table tickets with the state 'replaced'. Give each variant of a judge its own name to keep both."
             )
 
-# %% ../../nbs/lib/labeling/store.ipynb #8bf43e21
-def doubled(slots: int, overlap: float) -> int:
-    """How many of the first `slots` want a second person."""
-    return int(slots * overlap + 1e-9)
-
-
-class LabelStore(_Answers):
-    """A store that people and models fill. `clock` gives the time in seconds, for leases."""
-
     def item(self, token: str, judge: str | None = None) -> Item | None:
         """The item of a ticket, if it exists and is that judge's."""
         query = "SELECT item FROM tickets WHERE ticket = ? AND judge = coalesce(?, judge)"
@@ -289,13 +286,14 @@ class LabelStore(_Answers):
 
         with self._lock:
             judge, dealt = self.known_as(judge), self.slots_dealt()
-            size, own = dealt if size is None else size, f"FROM {PEOPLES} AND judge = ?1 AND state"
+            size = dealt if size is None else size
+            theirs = f"FROM {PEOPLES} AND judge = ?1 AND state"
             done = mine = one("answers FROM people WHERE name = ?", judge) or 0
             last = one(
-                f"ticket {own} IN ('answered', 'spare', 'skipped') ORDER BY answered DESC LIMIT 1", judge
+                f"ticket {theirs} IN ('answered', 'spare', 'skipped') ORDER BY answered DESC LIMIT 1", judge
             )
             still_wanted = "+slot < ?2 AND (SELECT wanted FROM slots WHERE slot = tickets.slot) > 0"
-            skipped = one(f"count(*) {own} = 'skipped' AND {still_wanted}", judge, size)
+            skipped = one(f"count(*) {theirs} = 'skipped' AND {still_wanted}", judge, size)
             held, left = self._held(judge, size), size - mine
             if overlap is not None:
                 done = one("sum(answers) FROM people") or 0

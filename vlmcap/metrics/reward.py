@@ -13,7 +13,7 @@ import numpy as np
 
 from ..errors import VlmcapError, checked, counted, listing, quoted
 from ..files.captions import CaptionsLike, read_references
-from ..files.tables import cell_text
+from ..files.cells import cell_text
 from .ngrams import References
 from .scores import warn_of_cider
 from .tokenizer import tokenize_all

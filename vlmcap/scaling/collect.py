@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['RUN_FORMAT', 'FRACTIONS', 'REPEATS', 'controls', 'run_identity', 'finished_run', 'train_run', 'train', 'run_name',
-           'SweepRun', 'plan_sweep', 'sweep', 'OscarBackend', 'caption_by_size']
+           'SweepRun', 'plan_sweep', 'sweep', 'OscarBackend']
 
 # %% ../../nbs/lib/scaling/collect.ipynb #37512222
 import json
@@ -18,19 +18,17 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from ..errors import VlmcapError, VlmcapWarning, checked, require, warn
-from ..files.images import ImagesLike, find_images
+from ..files.images import ImagesLike
 from ..files.locks import locked
 from ..files.records import earlier, to_csv
 from ..files.text import PathLike, as_path, file_hash, read_bytes, read_text, value_hash, write_file
 from ..inference.backend import Answer, Backend, Question
-from ..inference.job import Request
-from ..inference.run import Run
 from ..metrics.clip_score import DEFAULT_MODEL
 from ..metrics.scores import corpus_scores
 from ..runtime import batches, executor
@@ -40,7 +38,6 @@ from vlmcap.scaling.data import (
     RegionExtractor,
     RegionStore,
     Splits,
-    best_runs,
     make_recipe,
     read_splits,
 )
@@ -164,7 +161,7 @@ def train(
     data: PathLike | Splits,
     regions: PathLike = "regions.sqlite",
     out: PathLike = "oscar",
-    preset: str | Recipe = "small",
+    preset: Literal["small", "base"] | Recipe = "small",
     *,
     changes: Mapping[str, Any] | None = None,
     fraction: float = 1.0,
@@ -180,12 +177,20 @@ def train(
         A Flickr8k or COCO folder, or Karpathy's split file.
     regions
         The store from `extract_regions`.
-    preset, changes
-        `"small"` for a CPU or `"base"` as in the paper, and fields of its `Recipe` to change, such as `{"epochs": 8}`.
+    out
+        The folder to begin or go on with.
+    preset
+        `small` for a CPU, or `base` as in the paper.
+    changes
+        Changes to the preset, such as `epochs=8`.
+    val_images
+        Validate on only the first this many images.
+    test_images
+        Test on only the first this many images.
+    seed
+        The seed of the subsets and of the training.
     fraction
         The share of the training images to use.
-    val_images, test_images
-        Use only the first this many.
     """
     recipe = make_recipe(preset, changes)
     splits = read_splits(data, val_images=val_images, test_images=test_images).subset(fraction, [seed])
@@ -288,7 +293,7 @@ def sweep(
     data: PathLike | Splits,
     regions: PathLike = "regions.sqlite",
     out: PathLike = "sweep",
-    preset: str | Recipe = "small",
+    preset: Literal["small", "base"] | Recipe = "small",
     *,
     changes: Mapping[str, Any] | None = None,
     fractions: Sequence[float] = FRACTIONS,
@@ -304,14 +309,43 @@ def sweep(
 ) -> pd.DataFrame:
     """Train on each of the `fractions` of the data, `repeats` times, and return the table that `fit_scaling` takes.
 
-    Finished runs are skipped. `out` also gets that table as `runs.csv`, and the test images' `captions.csv`. `metrics`, `images`
-    and `embedding_model` are as in `score_captions`, and the rest as in `train`. The workers of a Dask `scheduler` must see
-    `regions` and `out` at the same paths.
+    Finished runs are skipped. `out` also gets that table as `runs.csv`, and the test images' `captions.csv`.
+
+    Parameters
+    ----------
+    data
+        A Flickr8k or COCO folder, or Karpathy's split file.
+    regions
+        The store from `extract_regions`.
+    out
+        The folder to begin or go on with.
+    preset
+        `small` for a CPU, or `base` as in the paper.
+    changes
+        Changes to the preset, such as `epochs=8`.
+    val_images
+        Validate on only the first this many images.
+    test_images
+        Test on only the first this many images.
+    seed
+        The seed of the subsets and of the training.
+    fractions
+        Shares of the training images.
+    repeats
+        How many subsets of each share, or one number for all.
+    metrics
+        The test metrics, as in `score_captions`.
+    images
+        The images, for the embedding scores.
+    embedding_model
+        Any CLIP or SigLIP model, by name or folder.
+    scheduler
+        A Dask cluster to train on, whose workers must see the regions and the folder at the same paths.
+    dry_run
+        List the runs, and train none.
     """
-    splits, recipe = (
-        read_splits(data, val_images=val_images, test_images=test_images),
-        make_recipe(preset, changes),
-    )
+    splits = read_splits(data, val_images=val_images, test_images=test_images)
+    recipe = make_recipe(preset, changes)
     times = list(repeats) if isinstance(repeats, Iterable) else [repeats]
     runs = plan_sweep(splits, list(fractions), times * len(fractions) if len(times) == 1 else times, seed)
     regions, out = as_path(regions).absolute(), as_path(out).absolute()
@@ -368,16 +402,3 @@ class OscarBackend(Backend):
     def answer(self, questions: Sequence[Question]) -> list[Answer]:
         regions = self.extractor([question.image for question in questions])
         return [Answer(text) for text in self.captioner.describe(regions)]
-
-# %% ../../nbs/lib/scaling/collect.ipynb #8e12d920
-def caption_by_size(runs: pd.DataFrame, sweep: Path, images: ImagesLike) -> pd.DataFrame:
-    """`fraction`, `image` and `text` for new images, from the models in the folder `sweep`."""
-    best = best_runs(runs)
-    models = {
-        str(f): f"oscar:{sweep / run_name(f, repeat)}"
-        for f, repeat in zip(best["fraction"], best["repeat"], strict=True)
-    }
-    requests = [Request(name, path, "") for name, path in find_images(images).items()]
-    with Run(cache=False) as run:
-        rows = [(float(reply.model), reply.image, reply.text) for _, reply in run.ask(requests, models)]
-    return pd.DataFrame(rows, columns=["fraction", "image", "text"])
