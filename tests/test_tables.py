@@ -306,7 +306,7 @@ def test_several_sources_stack_and_a_name_need_only_be_in_one(tmp_path):
 
 
 def test_defaults_shared_roles_and_other_columns():
-    roles = {"model": Role(kind="category"), "by": Role(["Model"], shared=True), "note": Role(default="")}
+    roles = {"model": Role(kind="name"), "by": Role(["Model"], shared=True), "note": Role(default="")}
     rows = read({"model": ["a", "b"], "SPICE": ["0,5", "1"]}, roles, others=Role(kind="number"))
     assert rows.to_dict("list") == {
         "model": ["a", "b"],

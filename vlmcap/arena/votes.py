@@ -37,6 +37,7 @@ from vlmcap.files.cells import (
 )
 from vlmcap.files.read import (
     Role,
+    cells_of,
     check_columns,
     each_source,
     find_roles,
@@ -77,13 +78,13 @@ _untyped = partial(Role, kind="value", optional=True)
 
 ROLES = {
     "left": Role(
-        ["model_a", "left", "left_model", "model_1"], ["generator_1", "system_a", "model1"], "category"
+        ["model_a", "left", "left_model", "model_1"], ["generator_1", "system_a", "model1"], "value"
     ),
     "right": Role(
-        ["model_b", "right", "right_model", "model_2"], ["generator_2", "system_b", "model2"], "category"
+        ["model_b", "right", "right_model", "model_2"], ["generator_2", "system_b", "model2"], "value"
     ),
-    "winner": Role(["winner", "selected_model"], ["preference", "choice", "verdict"], "category", empty=True),
-    "loser": Role(["loser", "other_model"], kind="category"),
+    "winner": Role(["winner", "selected_model"], ["preference", "choice", "verdict"], "value"),
+    "loser": Role(["loser", "other_model"], kind="value"),
     "left_wins": _tally(["wins_a", "a_wins", "left_wins", "winner_model_a", "winner_a"]),
     "right_wins": _tally(["wins_b", "b_wins", "right_wins", "winner_model_b", "winner_b"]),
     "tie": _tally(["tie", "ties", "is_tie", "tied", "draw", "draws", "winner_tie"]),
@@ -129,13 +130,14 @@ class Votes:
     @property
     def columns(self) -> dict[str, str]:
         """The source's own name for each role that it has."""
-        return dict(self.rows.attrs["columns"])
+        columns: dict[str, str] = self.rows.attrs["columns"]
+        return columns
 
     def labels(self, role: str) -> Labels:
         """A role's column as text, which is empty if the source has none."""
         if role not in self.rows:
             return Labels(np.zeros(len(self.rows), int), [""])
-        return as_labels(self.rows[role])
+        return as_labels(cells_of(self.rows, role))
 
     def marked(self, role: str, value: str) -> Bools:
         """Which rows have that `value` in one of the columns that a store and its export have."""
@@ -271,14 +273,9 @@ _SIDES = (
 )
 
 
-def _category(rows: pd.DataFrame, role: str) -> Labels:
-    values: Any = rows[role].array
-    return Labels(values.codes, values.categories.tolist())
-
-
 def _scores(votes: Votes, winner_by: str, labels: Mapping[Any, str]) -> Floats:
     """The left model's score in each row, or -1 where there is no verdict."""
-    winner = _category(votes.rows, "winner")
+    winner = votes.labels("winner")
     sides = _SIDES | {header_key(votes.columns[side]): _MEANINGS[side] for side in ("left", "right")}
     told = {word_of(label): _MEANINGS[meaning] for label, meaning in labels.items()}
     meanings = [told.get(word_of(name), sides.get(header_key(name), np.nan)) for name in winner.names]
@@ -323,7 +320,7 @@ def _counts(rows: pd.DataFrame, sheet: Sheet, guessed: bool) -> Floats:
         return np.ones(len(rows))
     column = rows.attrs["columns"]["count"]
     try:
-        count = as_numbers(rows["count"].rename(column), whole=True, mark=sheet.mark)
+        count = as_numbers(cells_of(rows, "count"), whole=True, mark=sheet.mark)
     except VlmcapError as error:
         raise VlmcapError(f"{error}\nIf it is no count of votes, pass --column count=none.") from None
     if guessed and header_key(column) != "count" and _numbers_rows(count):
@@ -342,17 +339,18 @@ def _tallies(rows: pd.DataFrame) -> Floats:
 def _outcomes(rows: pd.DataFrame, count: Floats, winner_by: str, labels: Mapping[Any, str]) -> Votes:
     """A vote for each row. Its score is -1 if it has no verdict."""
     sided = "left" in rows
-    sides = (_category(rows, role) for role in (["left", "right"] if sided else ["winner", "loser"]))
+    sides = (
+        as_labels(cells_of(rows, role), empty=False)
+        for role in (["left", "right"] if sided else ["winner", "loser"])
+    )
     votes = Votes(*_number_models(*sides), np.ones(len(rows)), count, sided, rows)
     if "winner" not in rows:
         return replace(votes, score=np.where(_tallies(rows).any(axis=1), 1.0, -1.0))
     if sided:
         votes = replace(votes, score=_scores(votes, winner_by, labels))
-    for k, name in enumerate([] if sided else votes.models):
-        if not name or header_key(name) in _TIES:
-            problem = "a tie needs both models' names. Use the columns model_a, model_b and winner."
-            empty = f"{quoted(votes.columns['winner'])} is empty. Fill it in, or remove the row."
-            refuse(rows, (votes.first == k) | (votes.second == k), problem if name else empty)
+    elif ties := [k for k, name in enumerate(votes.models) if header_key(name) in _TIES]:
+        problem = "a tie needs both models' names. Use the columns model_a, model_b and winner."
+        refuse(rows, np.isin(votes.first, ties) | np.isin(votes.second, ties), problem)
     if "tie" in rows:
         refuse(
             rows,
@@ -420,13 +418,14 @@ _KNOWN = [
 ]
 
 
-def _harmless(values: Ints, pairs: Ints, clusters: Sequence[Ints]) -> bool:
+def _harmless(values: Ints, pairs: Ints, clusters: pd.DataFrame) -> bool:
     """Whether each of a column's repeated `values` keeps to one cluster, or stands for one model."""
     uses = np.bincount(values)
     models = pairs.max() + 1
     if 2 * len(uses) > len(values):
         return False
-    if any(len(np.unique(values + len(uses) * cluster)) == len(uses) for cluster in clusters):
+    codes = (pd.factorize(cells.astype(str))[0] for _, cells in clusters.head(len(values)).items())
+    if any(len(np.unique(values + len(uses) * cluster)) == len(uses) for cluster in codes):
         return True
     met = np.zeros((len(uses), models), int)
     np.add.at(met, (values[:, None], pairs), 1)
@@ -442,27 +441,25 @@ def _warn_unused(sheet: Sheet, votes: Votes, roles: Mapping[str, str]) -> None:
         return
     pairs = np.column_stack([votes.first[:2000], votes.second[:2000]])
     tallied = len(pd.unique(pairs @ [1, len(votes.models)] + votes.score[:2000] / 4)) == len(pairs)
-    clusters = [
-        pd.factorize(votes.rows[role].head(2000).astype(str))[0]
-        for role in votes.columns
-        if role.startswith("cluster")
-    ]
+    clusters = [role for role in votes.columns if role.startswith("cluster")]
     suspects = []
-    for position, name in enumerate(sheet.frame.columns):
+    for name in sheet.frame.columns.tolist():
         if str(name) not in spare:
             continue
-        cells: Any = sheet.frame.iloc[:2000, position].array
+        cells: Any = sheet.frame[name].values[:2000]
+        if _numbers_rows(cells):
+            continue
         with suppress(TypeError, ValueError, NotImplementedError):  # lists and objects are none of the three
-            values, distinct = cells.factorize(use_na_sentinel=False)
+            values, distinct = pd.factorize(cells, use_na_sentinel=False)
             if "flag" in roles and len(distinct) == 2 and set(_TIES) & set(map(header_key, distinct)):
                 warn(f"{sheet.name}: {quoted(name)} holds ties, but went unused. Pass --column tie={name}.")
             repeats = tallied or len(distinct) < len(pairs)
-            if repeats and not _numbers_rows(cells) and not _harmless(values, pairs, clusters):
-                suspects.append(position)
+            if repeats and not _harmless(values, pairs, votes.rows[clusters]):
+                suspects.append(name)
     for kind, role in roles.items() if suspects else []:
         # In a table of tallies, even numbers that never repeat may be counts, as they are taken to be in a short one.
         end = 20 if tallied and kind == "count" else None
-        warn_unused(replace(sheet, frame=sheet.frame.iloc[:end, suspects]), [], kind, role)
+        warn_unused(replace(sheet, frame=sheet.frame[suspects].iloc[:end]), [], kind, role)
 
 # %% ../../nbs/lib/arena/votes.ipynb #b9e653d6
 def _cast_by(sheets: Sequence[Sheet], judges: list[str], columns: Mapping[str, str]) -> list[Sheet]:

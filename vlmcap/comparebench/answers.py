@@ -15,7 +15,6 @@ from typing import Any
 import pandas as pd
 
 from .items import PERSON, letter_or_count
-from ..errors import quoted
 from ..files.captions import IMAGE_COLUMNS
 from ..files.cells import as_labels, cell_text, cell_value, refuse
 from ..files.layouts import LETTERED
@@ -131,8 +130,7 @@ def read_replies(source: TableLike, columns: Mapping[str, str] | None = None) ->
     judge = taken.pop("judge", None)
     if "model" not in rows and judge:
         taken["model"] = judge
-        rows["model"] = [name + PERSON for name in as_labels(rows["judge"]).tolist()]
-        refuse(rows, rows["model"] == PERSON, f"{quoted(judge)} is empty. Fill it in, or remove the row.")
+        rows["model"] = [name + PERSON for name in as_labels(rows["judge"], empty=False).tolist()]
     defaults: dict[str, Any] = {
         "model": Path(rows.attrs["file"]).stem or "model",
         "task": "all",

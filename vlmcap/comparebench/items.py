@@ -346,8 +346,7 @@ def _pictures(cells: "pd.Series[Any]", folder: ImagesLike) -> list[Path]:
     )
     if all(isinstance(cell, bytes | Image.Image) for cell in cells):
         return [kept_picture(cell) if isinstance(cell, bytes) else as_file(cell) for cell in cells]
-    names = as_labels(cells).tolist()
-    refuse(cells, [not name for name in names], "the image is empty. Fill it in, or remove the row.")
+    names = as_labels(cells, empty=False).tolist()
     files = image_files(names, folder)
     return [files[name] for name in names]
 

@@ -187,10 +187,11 @@ def _collect(rows: pd.DataFrame, role: str, repeats: bool) -> dict[str, list[str
     values = list(map(cell_value, cells))
     lists = role == "references" or all(map(_is_list, values))  # or else text that spells a list stays text
     texts: dict[str, list[str]] = {}
+    unique = rows["image"].is_unique
     seen = set()
     for position, (image, cell, value) in enumerate(zip(rows["image"].tolist(), cells, values, strict=True)):
         several = type(value) is not str and _is_list(value if lists else cell)
-        if repeats or (several and role == "references"):
+        if not unique and (repeats or (several and role == "references")):
             if (image, str(value)) in seen:
                 continue
             seen.add((image, str(value)))

@@ -117,8 +117,8 @@ class Labels:
         return list(self.array())
 
 
-def as_labels(cells: Column) -> Labels:
-    """A column as text without stray spaces, in which a missing value is empty."""
+def as_labels(cells: Column, *, empty: bool = True) -> Labels:
+    """A column as text without stray spaces. A missing value is `empty`, if that is allowed."""
     try:
         codes, distinct = cells.array.factorize()
     except (TypeError, NotImplementedError):
@@ -131,12 +131,17 @@ def as_labels(cells: Column) -> Labels:
         values.append("")
     names = [(value if type(value) is str else cell_text(value)).strip() for value in values]
     names = [name if name.isascii() else normalize("NFC", name).replace("\u00a0", " ") for name in names]
-    return Labels(codes, values).renamed(names)
+    labels = Labels(codes, values).renamed(names)
+    if not empty and "" in names:
+        raise row_error(
+            cells, labels.first_row(""), f"{quoted(cells.name)} is empty. Fill it in, or remove the row."
+        )
+    return labels
 
 
-def as_names(cells: Column) -> Labels:
+def as_names(cells: Column, *, empty: bool = True) -> Labels:
     """Names of models or judges. Spellings that differ only in letter case count as the commonest."""
-    labels = as_labels(cells)
+    labels = as_labels(cells, empty=empty)
     usual: dict[str, str] = {}
     for name, _ in Counter(labels.array()).most_common():
         spelling = usual.setdefault(name.casefold(), name)

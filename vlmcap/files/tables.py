@@ -61,6 +61,10 @@ def _holds_lists(cells: Column) -> bool:
     )
     return next(kinds, False) and all(kinds)
 
+
+def _holds_single_lists(cells: Column) -> bool:
+    return _holds_lists(cells) and all(len(_reach(cell, ())) < 2 for cell in cells)
+
 # %% ../../nbs/lib/files/tables.ipynb #77491ff0
 @dataclass(frozen=True)
 class Sheet:
@@ -72,6 +76,7 @@ class Sheet:
     facts: Mapping[str, Any] = field(default_factory=dict)  # what stood beside the rows, in JSON or a store
     layout: str = ""
     left_out: tuple[str, ...] = ()
+    _found: dict[str, "Column | None"] = field(default_factory=dict, init=False)
 
     @cached_property
     def _columns(self) -> dict[str, list[Any]]:
@@ -98,26 +103,31 @@ class Sheet:
 
     def find(self, name: str) -> "Column | None":
         """The column or dotted path called `name`, if any row has it."""
+        if "." not in name and header_key(name) not in self._columns:
+            return None
+        if name not in self._found:
+            try:
+                self._found[name] = self._follow(name)
+            except RecursionError:
+                raise VlmcapError(f"{self.name}: {quoted(name)} is nested too deeply.") from None
+        return self._found[name]
+
+    def _follow(self, name: str) -> "Column | None":
         parts = name.split(".")
         if "*" in parts and header_key(name) not in self._columns:
             return self._starred(parts)
         for end in range(len(parts), 0, -1):  # a column's own name may hold dots
             cells = self.column(".".join(parts[:end]))
+            path = parts[end:]
             if cells is None:
                 continue
-            path = parts[end:]
-            if not path and not _holds_lists(cells):
+            if not path and not _holds_single_lists(cells):
                 return cells
-            try:
-                found = [_reach(cell, path) for cell in cells.tolist()]
-            except RecursionError:
-                raise VlmcapError(f"{self.name}: {quoted(cells.name)} is nested too deeply.") from None
+            found = [_reach(cell, path) for cell in cells.tolist()]
             most = max(map(len, found), default=0)
-            if most > 1:
-                return pd.Series(found, cells.index, object, name) if path else cells
             if most or not path:
-                single = [values[0] if values else None for values in found]
-                return pd.Series(single, cells.index, object, name if path else cells.name)
+                values = found if most > 1 else [next(iter(values), None) for values in found]
+                return pd.Series(values, cells.index, object, name if path else cells.name)
         return None
 
     def _starred(self, parts: list[str]) -> "Column | None":
@@ -220,6 +230,7 @@ class Source:
         if not len(frame):
             raise VlmcapError(f"{self.name} has no rows.")
         frame = frame.copy(deep=False)
+        frame.attrs.clear()
         frame.index = frame.index.to_flat_index().rename(f"{self.name}, {unit}")
         return Sheet(frame, self.name, self.path)
 

@@ -34,7 +34,7 @@ from vlmcap.errors import (
 from ..files.captions import IMAGE
 from ..files.cells import as_labels, as_names, as_verdicts, header_key, refuse, row_error
 from ..files.images import ImagesLike, image_files
-from ..files.read import Columns, Role, open_sheet, read, say, unused
+from ..files.read import Columns, Role, cells_of, open_sheet, read, say, unused
 from ..files.records import RECORD_FORMAT
 from ..files.tables import Sheet, Table, TableLike
 from ..files.text import plural, singular
@@ -272,7 +272,7 @@ _ABOUT = {
 def _texts(rows: pd.DataFrame, *roles: str) -> list[str]:
     """The first of these `roles` that the rows have, as text, or else an empty text for each."""
     role = next((role for role in roles if role in rows), None)
-    return as_labels(rows[role]).tolist() if role else [""] * len(rows)
+    return as_labels(cells_of(rows, role)).tolist() if role else [""] * len(rows)
 
 
 @dataclass(frozen=True)
@@ -317,19 +317,14 @@ class Verdicts:
 
     def named(self, column: str, *, empty: bool = True) -> "pd.Series[str]":
         """Each item's text in a column that the design names, as its `cluster` or in `by`."""
-        texts = self.about(f"column {column}")
-        refuse(
-            self.rows,
-            (texts == "") & (not empty),
-            f"{quoted(column)} is empty. Fill it in, or remove the row.",
+        return pd.Series(
+            as_labels(cells_of(self.rows, f"column {column}"), empty=empty).tolist(), self.given.index
         )
-        return texts
 
     def truth(self, column: str | None = None) -> "pd.Series[str]":
         """PASS, FAIL, UNSURE or nothing for each item, from a `column` of the truth or else the usual one."""
         role = f"column {column}" if column else "truth"
-        cells = self.rows[role].rename(self.rows.attrs["columns"][role])
-        return pd.Series(as_verdicts(cells).tolist(), self.given.index)
+        return pd.Series(as_verdicts(cells_of(self.rows, role)).tolist(), self.given.index)
 
     @property
     def alone(self) -> bool:
@@ -367,15 +362,16 @@ def _by_judge(
     asked = {name.casefold(): name for name in judges}
     said = pd.DataFrame(
         {
-            "item": _texts(rows, "item", "image"),
-            "judge": [asked.get(name.casefold(), name) for name in as_names(rows["judge"]).tolist()],
-            "verdict": as_verdicts(rows["verdict"]).tolist(),
+            "item": as_labels(cells_of(rows, "item" if "item" in rows else "image"), empty=False).tolist(),
+            "judge": [
+                asked.get(name.casefold(), name)
+                for name in as_names(cells_of(rows, "judge"), empty=False).tolist()
+            ],
+            "verdict": as_verdicts(cells_of(rows, "verdict")).tolist(),
             "reason": _texts(rows, "reason"),
             "plan": _texts(rows, "plan"),
         }
     )
-    for role in ("item", "judge"):
-        refuse(rows, said[role] == "", f"the {role} is empty. Fill it in, or remove the row.")
     if (
         "item" not in rows
         and said.duplicated(["item", "judge"]).any()
@@ -430,7 +426,7 @@ def _side_by_side(sheet: Sheet, rows: pd.DataFrame, judges: Mapping[str, str]) -
 def _tuning(rows: pd.DataFrame, images: Sequence[str]) -> Bools:
     """Marked in a column `tuning`, in the post's way as `(tuning image)` after a prompt, or named in the design."""
     if "tuning" in rows:
-        marked = as_verdicts(rows["tuning"], {"x": 1, "tuning": 1}).array() == "PASS"
+        marked = as_verdicts(cells_of(rows, "tuning"), {"x": 1, "tuning": 1}).array() == "PASS"
     else:
         marked = [text.endswith("(tuning image)") for text in _texts(rows, "prompt", "check")]
     return np.array(np.isin(_texts(rows, "image"), images) | marked)
