@@ -286,9 +286,11 @@ def test_unused_columns_are_known_by_their_content(rows):
         warn_unused(open_sheet(frame, ROLES), ["image"], "flag", "tie")
 
 
-@pytest.mark.parametrize("tail", ["", " "])
-def test_a_stray_nul_is_not_taken_for_utf_16(tmp_path, tail):
-    (tmp_path / "a.csv").write_text(f"image,tag\na.jpg,war\0\nb.jpg,fair{tail}\n")
+@pytest.mark.parametrize(
+    "rest", ["\0\nb.jpg,fair\n", "\0\nb.jpg,fair \n", "\0\n", "s\0\n", "\n\0b", "s\n\0bc"]
+)
+def test_a_stray_nul_is_not_taken_for_utf_16(tmp_path, rest):
+    (tmp_path / "a.csv").write_text(f"image,tag\na.jpg,war{rest}")
     with pytest.raises(VlmcapError, match="not text in one known encoding"):
         content(tmp_path / "a.csv")
 

@@ -504,7 +504,7 @@ def _read_one(
     }
     if by:
         about["by"] = _untyped([by], shared=True)
-    rows = _read_rows(sheet, roles, columns, about | _ABOUT)
+    rows = _read_rows(sheet, roles, columns, _ABOUT | about)
     tallies = None if "winner" in rows else _tallies(rows)
     guessed = "count" not in columns
     if guessed and tallies is not None and tallies.sum(axis=1).max() > 1:  # a count is their total
@@ -536,7 +536,8 @@ def _read_one(
     }
     if clusters := _cluster_roles(votes, cluster):
         taken["cluster"] = ",".join(clusters)
-    say(rows[keep] if sheet.path else rows, taken, left_out)
+    if sheet.path:
+        say(rows[keep], taken, left_out)
 
     models = votes.models
     if tallies is not None:

@@ -129,9 +129,8 @@ def open_sheet(
         return source
     columns = columns or {}
     names = [usual for name, role in roles.items() for usual in _usual_names(name, role)]
-    expect = set(map(header_key, [*names, *columns.values()]))
     name = str(as_path(source)) if is_path(source) else f"the {what}"
-    return laid_out(Source(source, name, what, expect, columns))
+    return laid_out(Source(source, name, what, [*names, *columns.values()], columns))
 
 
 def check_columns(sheets: Sequence[Sheet], columns: Columns) -> None:

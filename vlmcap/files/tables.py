@@ -176,14 +176,18 @@ class Sheet:
 class Source:
     """What the user gave, read as far as anyone asks: its `text`, its JSON `value`, or its `sheet`.
 
-    `what` it should hold, the names to `expect` and the `columns` that the user named help to find the table in it.
+    `what` it should hold, the roles' `usual_names` and the `columns` that the user named help to find the table in it.
     """
 
     given: Any
     name: str
     what: str = "table"
-    expect: Collection[str] = ()
+    usual_names: Iterable[str] = ()
     columns: Mapping[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def expect(self) -> set[str]:
+        return set(map(header_key, self.usual_names))
 
     @property
     def path(self) -> Path | None:

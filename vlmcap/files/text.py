@@ -102,8 +102,9 @@ def decode(data: bytes, name: str) -> str:
     text = str(match).replace("\ufeff", "").rstrip("\x1a\0")
     guessed = match is not None and match.encoding == "cp1252" and not text.isascii()
     mixed = guessed and re.search(rb"[\xc2-\xc3][\x80-\xbf]|\xe2\x80[\x80-\xbf]", data)
-    stray = match is not None and wide and not match.bom and b"\n" in data and not re.search(r"[\n{]", text)
-    if match is None or mixed or stray or "\0" in text:  # a stray NUL makes any file look like UTF-16
+    # A stray NUL makes any file look like UTF-16, but then no two ASCII characters come together.
+    stray = match is not None and wide and not match.bom and not re.search(r"[\x01-\x7f]{2}", text)
+    if match is None or mixed or stray or "\0" in text:
         raise VlmcapError(f"{name} is not text in one known encoding. Save the file as UTF-8.")
     if guessed:
         warn(f"{name} is not UTF-8, so it was read as Windows-1252.")
@@ -118,7 +119,8 @@ def read_text(path: Path) -> str:
     return decode(read_bytes(path), str(path))
 
 # %% ../../nbs/lib/files/text.ipynb #6c968e58
-MAX_YAML_DEPTH, MAX_YAML_VALUES = 50, 2_000_000
+MAX_YAML_DEPTH = 50
+MAX_YAML_VALUES = 2_000_000
 
 # %% ../../nbs/lib/files/text.ipynb #e8b463ec
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -140,7 +142,9 @@ def is_json(text: str, path: Path) -> bool:
 
 def parse_json(text: str, name: str) -> list[tuple[int, Any]]:
     """Every JSON value in `text` with its line: one for JSON, many for JSON Lines."""
-    values, line, end, start = [], 1, 0, 0
+    values = []
+    line = 1
+    start = end = 0
     while (space := _SPACE.match(text, end)) and space.end() < len(text):
         line += text.count("\n", start, space.end())
         start = space.end()
@@ -178,16 +182,19 @@ _Loader.add_implicit_resolver(
 
 def _check_size(value: Any, path: Path) -> None:
     """Aliases let a few lines stand for billions of values, or for a list that holds itself."""
-    level, total = [value], 0
+    level = [value]
+    total = 0
     for _ in range(MAX_YAML_DEPTH):
         containers = [
             item.values() if isinstance(item, dict) else item
             for item in level
             if isinstance(item, dict | list)
         ]
-        if (total := total + sum(map(len, containers))) > MAX_YAML_VALUES:
+        total += sum(map(len, containers))
+        if total > MAX_YAML_VALUES:
             break
-        if not (level := [item for container in containers for item in container]):
+        level = [item for container in containers for item in container]
+        if not level:
             return
     raise VlmcapError(
         f"{path} is over the limit of {MAX_YAML_DEPTH} levels or {MAX_YAML_VALUES:,} values. Simplify it."
