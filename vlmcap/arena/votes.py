@@ -462,27 +462,22 @@ def _warn_unused(sheet: Sheet, votes: Votes, roles: Mapping[str, str]) -> None:
         warn_unused(replace(sheet, frame=sheet.frame[suspects].iloc[:end]), [], kind, role)
 
 # %% ../../nbs/lib/arena/votes.ipynb #b9e653d6
+def _judge_names(sheet: Sheet, columns: Mapping[str, str]) -> list[str]:
+    found = find_roles(*_with_neighbours(sheet, columns), columns)
+    return as_labels(found["judge"]).tolist() if "judge" in found else [""] * len(sheet.frame)
+
+
 def _cast_by(sheets: Sequence[Sheet], judges: list[str], columns: Mapping[str, str]) -> list[Sheet]:
     """Those judges' rows of each sheet."""
-    named = {"judge": columns["judge"]} if "judge" in columns else {}
-    opened = (_with_neighbours(sheet, columns) for sheet in sheets)
-    cast = [
-        read(
-            sheet,
-            {"judge": Role([], roles["judge"].fall_back, default="")},
-            named,
-            elsewhere=True,
-            quiet=True,
-        )["judge"]
-        for sheet, roles in opened
-    ]
-    known = {name.casefold(): name for name in pd.concat(cast).unique() if name}
+    cast = [_judge_names(sheet, columns) for sheet in sheets]
+    known = {name.casefold(): name for names in cast for name in names if name}
     if not known:
         raise VlmcapError(f"{sheets[0].name} has no column 'judge'. Name it with --column judge=NAME.")
     for judge in judges:
         check_choice("judge", known.get(judge.casefold(), judge), list(known.values()))
+    wanted = set(map(str.casefold, judges))
     return [
-        sheet.without(~names.str.casefold().isin(map(str.casefold, judges)), "by other judges")
+        sheet.without([name.casefold() not in wanted for name in names], "by other judges")
         for sheet, names in zip(sheets, cast, strict=True)
     ]
 
@@ -520,10 +515,8 @@ def _read_one(
 
     keep = votes.count > 0
     left_out = {}
-    for why, marked in {
-        "without a verdict": votes.score < 0,
-        "of a model against itself": votes.first == votes.second,
-    }.items():
+    reasons = {"without a verdict": votes.score < 0, "of a model against itself": votes.first == votes.second}
+    for why, marked in reasons.items():
         bad = marked & keep
         if bad.any():
             warn(f"{sheet.name}: {counted(votes.count[bad].sum(), 'vote')} {why} left out.")

@@ -9,7 +9,7 @@ __all__ = ['Columns', 'Sources', 'Role', 'find_roles', 'each_source', 'open_shee
 # %% ../../nbs/lib/files/read.ipynb #66e97717
 import re
 import sys
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, Literal
@@ -73,19 +73,20 @@ def _usual_names(name: str, role: Role) -> list[str]:
 def _usual(sheet: Sheet, name: str, role: Role, taken: Collection[Any]) -> "Column | None":
     """The column that has one of a role's usual names, and is not `taken`."""
 
-    def present(names: Sequence[str]) -> Iterable[Column]:
+    def present(names: Sequence[str]) -> Iterator[Column]:
         return (cells for cells in map(sheet.find, names) if cells is not None and cells.name not in taken)
 
     found = {cells.name: cells for cells in present(role.names)}
-    if len(found) < 2:
-        return next(
-            iter(found.values() or present(role.fall_back if role.names else _usual_names(name, role))), None
-        )
+    if not found:
+        return next(present(role.fall_back if role.names else _usual_names(name, role)), None)
+    if len(found) == 1:
+        return found.popitem()[1]
     samples = {column: sample(cells) for column, cells in found.items()}
     first, *others = [column for column in found if any(samples[column])] or found
     for other in others:
         pairs = set(zip(samples[first], samples[other], strict=True))
-        if len(pairs) > len(set(samples[first])) if role.key else samples[first] != samples[other]:
+        differ = len(pairs) > len(set(samples[first])) if role.key else samples[first] != samples[other]
+        if differ:
             raise VlmcapError(
                 f"{sheet.name}: both {quoted(first)} and {quoted(other)} could be the {name}, and they differ. "
                 f"Say which with --column {name}=NAME."
@@ -95,18 +96,20 @@ def _usual(sheet: Sheet, name: str, role: Role, taken: Collection[Any]) -> "Colu
 
 def find_roles(sheet: Sheet, roles: Mapping[str, Role], columns: Columns = None) -> dict[str, Column]:
     """The cells of each role that `sheet` can fill. One of the `columns` that it lacks is taken to be meant for another."""
-    found: dict[str, Column | None] = {}
+    named = {}
     for name, column in (columns or {}).items():
         check_choice("column role", name, roles)
         if sheet.has(str(column)) or _is_none(column):
-            found[name] = sheet.find(str(column))
-    taken = {cells.name for name, cells in found.items() if cells is not None and not roles[name].shared}
+            named[name] = sheet.find(str(column))
+    taken = {cells.name for name, cells in named.items() if cells is not None and not roles[name].shared}
+    found = {}
     for name, role in roles.items():
-        if name not in found:
-            cells = found[name] = _usual(sheet, name, role, () if role.shared else taken)
-            if cells is not None and not role.shared:
+        cells = named[name] if name in named else _usual(sheet, name, role, () if role.shared else taken)
+        if cells is not None:
+            found[name] = cells
+            if not role.shared:
                 taken.add(cells.name)
-    return {name: cells for name in roles if (cells := found[name]) is not None}
+    return found
 
 # %% ../../nbs/lib/files/read.ipynb #447f35cc
 def each_source(given: Any) -> list[Any]:

@@ -355,7 +355,7 @@ class Verdicts:
 # %% ../../nbs/lib/judges/checks.ipynb #ab585e09
 def _by_judge(
     rows: pd.DataFrame, judges: Sequence[str], truth: Sequence[str]
-) -> tuple[pd.DataFrame, Bools, pd.DataFrame]:
+) -> tuple[pd.DataFrame, Bools, dict[str, pd.DataFrame]]:
     """A row for each item, which of the `rows` those are, and item × judge under each of `verdict`, `reason` and `plan`."""
     if "item" not in rows and "image" not in rows:
         raise VlmcapError(f"{rows.attrs['name']} has no column 'item'. Name it with --column item=NAME.")
@@ -402,25 +402,25 @@ def _by_judge(
         problem = f"{quoted(columns[role])} differs between the judges' rows of this item. Run them on the same checks."
         refuse(rows, cells.notna() & (cells.str.lower() != known.str.lower()), problem)
         items[role] = known[first].to_numpy()
-    grid = said.pivot(index="item", columns="judge").loc[said["item"][first]]
-    return items, first, grid.fillna("")
+    grid: Any = said.pivot(index="item", columns="judge").loc[said["item"][first]].fillna("")
+    return items, first, {part: grid[part][list(judges)] for part in ("verdict", "reason", "plan")}
 
 # %% ../../nbs/lib/judges/checks.ipynb #734745ba
-def _side_by_side(sheet: Sheet, rows: pd.DataFrame, judges: Mapping[str, str]) -> pd.DataFrame:
-    """The same grid, given each judge's column."""
-    roles = {}
-    for judge, column in judges.items():
-        roles[f"verdict {judge}"] = Role([column], kind="verdict", shared=True)
-        roles[f"reason {judge}"] = Role(
-            [], [f"{column}_{word}" for word in REASON_COLUMNS], default="", shared=True
-        )
-        roles[f"plan {judge}"] = Role([f"plan {judge}"], default="")
-    grid = read(sheet, roles, quiet=True)
+def _side_by_side(sheet: Sheet, rows: pd.DataFrame, judges: Mapping[str, str]) -> dict[str, pd.DataFrame]:
+    """The same three grids, given each judge's column."""
     ids = _texts(rows, "item", "image")
     if len(set(ids) - {""}) < len(ids):
         ids = [f"item {number}" for number in range(1, len(ids) + 1)]
-    grid.attrs.clear()
-    return grid.set_axis(ids).set_axis(grid.columns.str.split(" ", n=1, expand=True), axis=1)
+    verdicts = {judge: Role([column], kind="verdict", shared=True) for judge, column in judges.items()}
+    reasons = {
+        judge: Role([], [f"{column}_{word}" for word in REASON_COLUMNS], default="")
+        for judge, column in judges.items()
+    }
+    return {
+        "verdict": pd.DataFrame(read(sheet, verdicts, quiet=True).to_numpy(), ids, list(judges)),
+        "reason": pd.DataFrame(read(sheet, reasons, quiet=True).to_numpy(), ids, list(judges)),
+        "plan": pd.DataFrame("", ids, list(judges)),
+    }
 
 # %% ../../nbs/lib/judges/checks.ipynb #39c5b859
 def _tuning(rows: pd.DataFrame, images: Sequence[str]) -> Bools:
@@ -491,14 +491,14 @@ def read_verdicts(
     ]
     spare = sheet.frame.loc[:, sheet.frame.columns.astype(str).isin(unused(sheet, used))]
     if long:
-        rows, first, grid = _by_judge(rows, judges, truth)
+        rows, first, grids = _by_judge(rows, judges, truth)
         spare = spare[first]
     else:
-        grid = _side_by_side(sheet, rows, {judge: columns.get(judge, judge) for judge in judges})
-    given, why, plans = (pd.DataFrame(grid[part])[judges] for part in ("verdict", "reason", "plan"))
-    given = given.replace("UNSURE", "").rename_axis(index="item", columns=None)
+        grids = _side_by_side(sheet, rows, {judge: columns.get(judge, judge) for judge in judges})
+    given = grids["verdict"].replace("UNSURE", "").rename_axis(index="item", columns=None)
     for judge, missing in (given == "").sum().items():
         if missing:
             warn(f"{judge} gave no verdict on {counted(missing, 'item')}, left out of its tests.")
+    plans = set(grids["plan"].to_numpy().flat)
     tuning = pd.Series(_tuning(rows, design.tuning), given.index)
-    return Verdicts(rows, given, why, set(plans.to_numpy().flat), tuning, replace(sheet, frame=spare))
+    return Verdicts(rows, given, grids["reason"], plans, tuning, replace(sheet, frame=spare))
