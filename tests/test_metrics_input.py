@@ -12,7 +12,7 @@ from scipy import stats
 
 import vlmcap
 from vlmcap import VlmcapError, VlmcapWarning
-from vlmcap.files.captions import read_model_captions, read_references
+from vlmcap.files.captions import align, read_model_captions, read_references, read_systems
 from vlmcap.metrics.ngrams import bleu, ngram_scores
 from vlmcap.metrics.tokenizer import tokenize
 from vlmcap.stats.estimates import Pooled
@@ -59,6 +59,47 @@ def test_every_form_of_references_gives_the_same(form, encoding):
 @pytest.mark.parametrize("mark", ["\r", "\r\n", "\u2028", "\x0b"])
 def test_a_line_break_moves_no_caption(mark):
     assert rouge(CAPTIONS | {"1": f"A dog runs{mark}on grass."}).per_image.equals(rouge(CAPTIONS).per_image)
+
+
+def test_ids_that_a_spreadsheet_made_decimal_and_references_that_are_all_empty():
+    assert rouge({f"{key}.0": text for key, text in CAPTIONS.items()}).corpus == rouge(CAPTIONS).corpus
+    with pytest.raises(VlmcapError, match="Every reference"):
+        rouge(CAPTIONS, dict.fromkeys(CAPTIONS, ""))
+
+
+def test_one_functions_result_is_the_next_ones_input(pictures):
+    folder = pictures(4)
+
+    def terse(image, prompt):
+        return "A square."
+
+    def wordy(image, prompt):
+        return "A plain square of one colour."
+
+    written = vlmcap.caption(folder, [terse, wordy])
+    references = dict.fromkeys(written["image"], "A plain square.")
+    alone = rouge(written[written["model"] == "terse"], references)
+    both = vlmcap.compare_captions(written, references, metrics="rouge_l")
+    assert both.table.loc["terse", "rouge_l"] == alone.corpus["rouge_l"]
+    for per_image in (both.per_image, both.per_image.rename(columns={"model": "system"})):
+        means = vlmcap.compare(per_image).table.set_index("model")["mean"]
+        assert means.to_dict() == pytest.approx(both.table["rouge_l"].to_dict())
+    assert vlmcap.compare({"a": alone.per_image, "b": alone.per_image}).table["n"].tolist() == [4, 4]
+
+
+def test_captions_are_grouped_by_a_column_of_either_table():
+    rows = [{"image": k, "model": m, "text": t, "album": k > "1"} for m in "pq" for k, t in CAPTIONS.items()]
+    columns = {"cluster": "Album"}
+    assert align(read_systems([rows], columns), REFERENCES, columns).labels == {
+        "cluster": ["False", "True", "True"]
+    }
+    assert align(read_systems([CAPTIONS], columns), rows, columns).labels == {
+        "cluster": ["False", "True", "True"]
+    }
+    with pytest.raises(VlmcapError, match="No table has a column 'Album'"):
+        align(read_systems([CAPTIONS], columns), REFERENCES, columns)
+    with pytest.raises(VlmcapError, match="'1' has two values of 'model'"):
+        align(read_systems([rows], {"by": "model"}), REFERENCES, {"by": "model"})
 
 
 def test_extra_duplicate_and_missing_ids():

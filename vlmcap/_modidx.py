@@ -343,7 +343,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                     'vlmcap.arena.votes.Votes.labels': ('lib/arena/votes.html#votes.labels', 'vlmcap/arena/votes.py'),
                                     'vlmcap.arena.votes.Votes.marked': ('lib/arena/votes.html#votes.marked', 'vlmcap/arena/votes.py'),
                                     'vlmcap.arena.votes.Votes.name': ('lib/arena/votes.html#votes.name', 'vlmcap/arena/votes.py'),
-                                    'vlmcap.arena.votes.Votes.table': ('lib/arena/votes.html#votes.table', 'vlmcap/arena/votes.py'),
                                     'vlmcap.arena.votes.Votes.take': ('lib/arena/votes.html#votes.take', 'vlmcap/arena/votes.py'),
                                     'vlmcap.arena.votes.Votes.time_order': ( 'lib/arena/votes.html#votes.time_order',
                                                                              'vlmcap/arena/votes.py'),

@@ -26,8 +26,6 @@ MAX_GROUPS = 200
 def read_groups(votes: Votes, by: str, metadata: TableLike | None, image: str | None = None) -> Labels:
     """Each vote's group, in natural order, or -1. `image` names that column of the `metadata`."""
     if metadata is None:
-        if "by" not in votes.rows:
-            raise VlmcapError(f"{votes.name} has no column {quoted(by)}. Check the name, or give --metadata.")
         source = votes.name
         cells = votes.rows["by"]
     else:

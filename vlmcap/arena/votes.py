@@ -49,7 +49,7 @@ from vlmcap.files.read import (
     warn_unused,
 )
 from ..files.stores import MODEL
-from ..files.tables import Sheet, Table, TableLike
+from ..files.tables import Sheet, TableLike
 from ..stats.estimates import Bools, Floats, Ints
 
 VOTES = "votes"
@@ -115,12 +115,6 @@ class Votes:
     usage: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     gap: float | None = None
     everyone: "Votes | None" = None  # these and the votes by models, if those were set aside
-
-    @property
-    def table(self) -> Table:
-        frame = self.rows.rename(columns=self.columns).rename_axis(None)
-        roles = {role: column for role, column in self.columns.items() if role in ROLES}
-        return Table(frame.loc[:, ~frame.columns.duplicated()], self.name, roles=roles)
 
     @property
     def name(self) -> str:
@@ -642,7 +636,7 @@ def read_votes(
     image = named.pop("image", "")  # the images are the clusters, but the name may be a catalogue's
     if image and any(sheet.has(image) for sheet in sheets):
         named.setdefault("cluster", image)
-    check_columns(sheets, named)
+    check_columns(sheets, named | {"by": by} if by and metadata is None else named)
     if judges:
         sheets = [sheet for sheet in _cast_by(sheets, listed(judges), named) if len(sheet.frame)]
     parts, models = zip(
@@ -652,6 +646,8 @@ def read_votes(
         raise VlmcapError(
             f"Labels are for a winner column beside left and right, which {parts[0].name} lacks."
         )
+    if image and metadata is None and not any("cluster" in part.rows for part in parts):
+        raise sheets[0].lacks(image)
     _check_question(parts)
     votes = _merged(parts) if len(parts) > 1 else parts[0]
     votes = _by_voters(votes, "all" if judges and voters == "auto" else voters)

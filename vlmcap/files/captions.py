@@ -122,7 +122,7 @@ def _file_name(name: str) -> str:
 
 def _stem(name: str) -> str:
     stem = re.sub(r"\.[A-Za-z]\w{1,3}$", "", _file_name(name))
-    return re.sub(r"\A(?:COCO_\w+_)?0*(\d+)\Z", r"\1", stem)
+    return re.sub(r"\A(?:COCO_\w+_)?0*(\d+)(?:\.0+)?\Z", r"\1", stem)
 
 
 def match_images(wanted: Iterable[str], known: Collection[str]) -> dict[str, str]:
@@ -373,6 +373,8 @@ class Aligned:
 
 def _ids(system: CaptionSet, known: CaptionSet, strict: bool) -> dict[str, str]:
     """The id that `known` has for each of a system's images, which must have one caption each."""
+    if not known.texts:
+        raise VlmcapError(f"Every reference in {known.name} is empty.")
     found = match_ids(system.texts, known.texts, known.files)
     extra = [image for image in system.texts if image not in found]
     if strict and extra:
