@@ -12,7 +12,6 @@ from pages import press, ready, serving
 from scipy.stats import binomtest, chisquare, permutation_test
 
 import vlmcap
-from vlmcap.comparebench.collect import BenchRun
 from vlmcap.comparebench.items import read_items, rotated
 from vlmcap.files.images import load_image
 from vlmcap.stats.mcnemar import sign_flip
@@ -39,7 +38,7 @@ def test_stand_in_models_score_as_they_must(rotate, bench, cli):
         "a_b & $c$": lambda image, prompt: "B",
         "<b>fails": lambda image, prompt: 1 / 0,
     }
-    list(BenchRun(items, models, rotate_answers=rotate).records(Path("replies.jsonl")))
+    vlmcap.run_bench(bench, models, "replies.jsonl", rotate_answers=rotate)
     ran = cli(
         "bench",
         "score",
@@ -263,7 +262,7 @@ def test_nested_columns_and_tasks_with_their_own_numbers_of_options(cli):
     assert [letters[letter] for letter in "ABCDEF"] == [1, 0, 0, 0, 0, 0]
     assert letters["p_value"] == pytest.approx(chisquare([18, 0, 0, 0, 0, 0], [5, 5, 5, 1, 1, 1]).pvalue)
     assert "within each task, and not the tasks together" in cli(*command, "--show", "pairs").err
-    assert cli("bench", "score", "log.jsonl").refused("--column answer=NAME")
+    assert cli("bench", "score", "log.jsonl", "--column=item=doc.n").refused("--column answer=NAME")
 
 
 @pytest.fixture

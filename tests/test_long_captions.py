@@ -442,7 +442,9 @@ def test_a_hosted_judge_has_the_dry_run_the_budget_and_the_cache(cli, pictures, 
     )
     (plan,) = cli(*score, "--dry-run").records
     assert (plan["calls"], plan["max_cost"] > 0) == (4, True)
-    assert cli(*score, "--budget", "0.0000001").refused("budget")
+    unfinished = cli(*score, "--budget", "0.0000001")
+    assert (unfinished.status, unfinished.out) == (1, "")
+    assert "The budget ran out" in unfinished.err
     assert not provider.requests
     provider.text = lambda body: "Yes."
     for _ in range(2):

@@ -110,6 +110,13 @@ def test_a_corpus_score_stays_one_in_a_group_and_in_clusters():
     assert vlmcap.compare_captions(inside, metrics="bleu1").pairs["p_value"].min() < 2 / 2**8
 
 
+def test_one_models_captions_take_the_options_too():
+    options = {"metrics": "rouge_l", "by": "half", "cluster": "scene", "level": 0.8}
+    one = vlmcap.score_captions(CAPTIONS.query("model == 'good'"), **options).intervals
+    every = vlmcap.compare_captions(CAPTIONS, **options).intervals
+    assert one["ci_low"].tolist() == every.query("model == 'good'")["ci_low"].tolist()
+
+
 def test_a_lucky_guesser_of_few_clusters_is_not_above_chance():
     rows = REPLIES.query("model == 'good'").assign(scene=lambda rows: rows["item"] // 15)
     rows["text"] = np.where(rows["scene"] < 2, "A", "B")

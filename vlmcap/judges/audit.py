@@ -18,12 +18,13 @@ import numpy as np
 import pandas as pd
 
 from ..errors import VlmcapError, checked, counted, listed, warn
-from ..files.captions import IMAGE_COLUMNS
+from ..files.cells import header_key
 from ..files.images import ImagesLike
+from ..files.read import warn_unused
 from ..files.records import to_records
-from ..files.tables import TableLike, header_key
+from ..files.tables import TableLike
 from ..files.text import PathLike
-from .checks import CHECK_COLUMNS, REASON_COLUMNS, TRUTH_COLUMNS, Design, Verdicts, read_verdicts
+from .checks import Design, Verdicts, read_verdicts
 from .plan import Plan, departures_from, read_labels, read_plan, true_labels
 from ..result import Result
 from ..stats.estimates import Estimate, agreement, holm
@@ -351,10 +352,10 @@ def _tests(
 ) -> pd.DataFrame:
     items = pd.DataFrame({"b": verdicts.given[str(design.b)], "truth": truth, "tuning": verdicts.tuning})
     if design.cluster:
-        items["cluster"] = verdicts.table.texts(verdicts.table.need(design.cluster))
+        items["cluster"] = verdicts.named(design.cluster, empty=False)
     subsets: list[tuple[str, str, pd.DataFrame]] = [("", "all", items)]
     for column in design.by:
-        values = verdicts.column(verdicts.table.need(column)).str.removesuffix("(tuning image)").str.strip()
+        values = verdicts.named(column).str.removesuffix("(tuning image)").str.strip()
         subsets += [(column, f"{column} = {value}", rows) for value, rows in items.groupby(values)]
     if len(subsets) * len(design.a) > MAX_TESTS:
         raise VlmcapError(f"That makes over {MAX_TESTS} tests. Break down by a column with fewer values.")
@@ -367,7 +368,7 @@ def _tests(
     )
     if not tests["items"].any():
         raise VlmcapError(
-            f"{verdicts.table.name} has no item to compare the judges on: each is for tuning or lacks a verdict."
+            f"{verdicts.name} has no item to compare the judges on: each is for tuning or lacks a verdict."
         )
     if unlisted:  # a subset's own total is not known
         unknown = tests.filter(regex="^(difference|ci_|detectable_gap|items_needed|within_margin)").columns
@@ -375,22 +376,15 @@ def _tests(
     return tests if design.cluster else tests.drop(columns="p_unclustered")
 
 # %% ../../nbs/lib/judges/audit.ipynb #7aec90a2
-_USUAL = (*CHECK_COLUMNS, *TRUTH_COLUMNS, "prompt", "judge", "verdict", "kind", "model")
-
-
-def _caveats(
-    verdicts: Verdicts, tests: pd.DataFrame, design: Design, used: Sequence[str], *, independent: bool
-) -> list[str]:
+def _caveats(verdicts: Verdicts, tests: pd.DataFrame, design: Design, *, independent: bool) -> list[str]:
     caveats = []
     images = verdicts.images[~verdicts.tuning & (verdicts.images != "")]
     if not independent and images.empty:
-        reasons = [name for name in verdicts.table.frame.columns if header_key(name).endswith(REASON_COLUMNS)]
-        known = [*used, *design.by, *map(str, verdicts.given), *reasons, *_USUAL]
-        verdicts.table.warn_unused("cluster", "cluster", ignore=known)
+        warn_unused(verdicts.spare, [], "cluster")
     elif not independent and images.duplicated().any():
         caveats.append(
             f"{counted(len(images), 'item')} share {counted(images.nunique(), 'image')}, but are tested as if independent, "
-            f"which finds differences too often. Pass --cluster {verdicts.table.find(*IMAGE_COLUMNS)}, or --cluster none."
+            f"which finds differences too often. Pass --cluster {verdicts.rows.attrs['columns']['image']}, or --cluster none."
         )
     unlabelled = tests["unlabelled"].max()
     if unlabelled and not design.sample:
@@ -476,7 +470,7 @@ def audit_judges(
         raise VlmcapError(f"The total of {total} is over the limit of {MAX_TOTAL:,} items.")
     unlisted = 0 if total is None else int(total) - scored
     given = read_labels(verdicts, truth, labels)
-    clusters = verdicts.column(verdicts.table.need(design.cluster)) if design.cluster else None
+    clusters = verdicts.named(design.cluster) if design.cluster else None
     if verdicts.alone:
         if set(map(header_key, design.by)) - {"model"}:
             raise VlmcapError(
@@ -487,7 +481,7 @@ def audit_judges(
                 "--total, --margin and --gap belong to a test of two judges. Name a challenger with --a."
             )
         if (verdicts.given == "").all(axis=None):
-            raise VlmcapError(f"{verdicts.table.name} has no verdict by {verdicts.given.columns[0]}.")
+            raise VlmcapError(f"{verdicts.name} has no verdict by {verdicts.given.columns[0]}.")
         return Audit(pass_table(verdicts, clusters), [], [], verdicts, given, 0, clusters)
     true = true_labels(given, verdicts.given.index)
     departures = departures_from(
@@ -495,7 +489,7 @@ def audit_judges(
     )
     tests = _tests(verdicts, true, design, gap, unlisted)
     tests["exploratory"] = ~tests.pop("by").isin(["", *base.by]) | bool(departures)
-    caveats = _caveats(verdicts, tests, design, truth, independent=independent or bool(design.cluster))
+    caveats = _caveats(verdicts, tests, design, independent=independent or bool(design.cluster))
     if total is None and (2 * tests["disagreements"] > tests["items"])[tests["subset"] == "all"].all():
         caveats.append(
             "The judges disagree on most items. If the table leaves out their agreements, the gap and the pass rates "

@@ -13,7 +13,6 @@ import numpy as np
 
 from ..errors import VlmcapError, counted, warn
 from ..files.captions import Aligned
-from ..files.tables import read_table
 from ..inference.backend import Model
 from .checks import read_items
 from .collect import Judging
@@ -25,7 +24,7 @@ from ..stats.estimates import mean_of
 def judging(aligned: Aligned, vocabulary: Vocabulary, judge: Model, images: Any, **settings: Any) -> Judging:
     """The run that puts every different claim to the `judge`."""
     checks = table_of_checks(aligned, aligned.systems, vocabulary)
-    items = read_items(read_table(checks, name="the claims"), images) if len(checks) else []
+    items = read_items(checks, images) if len(checks) else []
     return Judging(items, judge, **settings)
 
 

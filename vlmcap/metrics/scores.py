@@ -4,8 +4,7 @@
 
 # %% auto #0
 __all__ = ['IMAGE_METRICS', 'METRICS', 'FAULTS', 'warn_of_cider', 'Inputs', 'Metric', 'metric_of', 'metric_label',
-           'chosen_metrics', 'Measured', 'measure', 'corpus_table', 'corpus_scores', 'compare_captions',
-           'score_captions']
+           'chosen_metrics', 'Measured', 'measure', 'corpus_table', 'corpus_scores']
 
 # %% ../../nbs/lib/metrics/scores.ipynb #ef8f333a
 from collections.abc import Callable, Mapping, Sequence
@@ -297,20 +296,3 @@ def corpus_scores(systems: SystemsLike, references: CaptionsLike, **options: Any
     """The bare scores, for a training loop. `options` are those of `Inputs`."""
     aligned = align(read_systems(systems, for_captions(None, references)), references)
     return corpus_table(measure(Inputs(aligned, **options)), len(aligned.images))
-
-# %% ../../nbs/lib/metrics/scores.ipynb #5af310bb
-@dataclass
-class _Bare:
-    table: pd.DataFrame
-
-    @property
-    def corpus(self) -> dict[str, float]:
-        return {str(name): value for name, value in self.table.drop(columns=["n", "empty"]).iloc[0].items()}
-
-
-def compare_captions(systems: SystemsLike, references: CaptionsLike, **options: Any) -> _Bare:
-    return _Bare(corpus_scores(systems, references, **options))
-
-
-def score_captions(captions: CaptionsLike, references: CaptionsLike, **options: Any) -> _Bare:
-    return compare_captions({"model": captions}, references, **options)

@@ -77,6 +77,11 @@ def _joined(source: TableLike, inputs: Inputs) -> dict[str, Measured]:
 _TAKEN = ["opponent", "metric", "score", "difference", "ci_low", "ci_high", "p_value", "p_holm", "differs"]
 
 
+def _with_groups(columns: Mapping[str, str] | None, cluster: str | None, by: str | None) -> dict[str, str]:
+    named = {"cluster": cluster, "by": by} | dict(columns or {})
+    return {role: name for role, name in named.items() if name is not None}
+
+
 @checked
 def compare_captions(
     systems: SystemsLike,
@@ -149,8 +154,7 @@ def compare_captions(
         raise VlmcapError(
             f"{listing(idle)} can only be for a judge, and there is none. Give --judge, or check the name."
         )
-    named = {"cluster": cluster, "by": by} | dict(columns or {})
-    columns = {role: name for role, name in named.items() if name}
+    columns = _with_groups(columns, cluster, by)
     aligned = align(read_systems(systems, for_captions(columns, references)), references, columns)
     settings |= {"judge": judge, "images": images}
     inputs = Inputs(
@@ -180,13 +184,9 @@ def compare_captions(
         too_long = [
             model for model in models if too_long_for_cider(model, aligned.systems[model], inputs.references)
         ]
-    name = (
-        group_column(named["by"], [*_TAKEN, *NO_SCORES, *METRICS])
-        if "by" in getattr(aligned, "labels", {})
-        else None
-    )
+    name = group_column(columns["by"], [*_TAKEN, *NO_SCORES, *METRICS]) if "by" in aligned.labels else None
     result = CaptionComparison(inputs, models, too_long, name, level)
-    if "cluster" in getattr(aligned, "labels", {}):
+    if "cluster" in aligned.labels:
         for note in result.notes:
             warn(note)
     return result
@@ -207,7 +207,8 @@ def score_captions(
     options
         Any other argument of `compare_captions`, such as `metrics`, `images`, `objects` or `judge`.
     """
-    system = read_system(candidates, for_captions(options.get("columns"), references))
+    columns = _with_groups(options.get("columns"), options.get("cluster"), options.get("by"))
+    system = read_system(candidates, for_captions(columns, references))
     result = compare_captions([system], references, **options)
     return (
         result

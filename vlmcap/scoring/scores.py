@@ -67,7 +67,7 @@ class CaptionComparison(Result):
     @cached_property
     def _rows(self) -> pd.DataFrame:
         """A row for each model and image, with the image's group and any cluster."""
-        images = pd.DataFrame({"item": self.images, "by": ""} | getattr(self._inputs.aligned, "labels", {}))
+        images = pd.DataFrame({"item": self.images, "by": ""} | self._inputs.aligned.labels)
         return pd.DataFrame({"model": list(self._models)}).merge(images, how="cross")
 
     @cached_property

@@ -9,7 +9,7 @@ __all__ = ['Sample', 'sample_of', 'effective_answers', 'mean', 'effective_differ
 # %% ../../nbs/lib/stats/paired.ipynb #c2b79b2e
 import math
 from bisect import bisect_left
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from itertools import combinations
@@ -288,9 +288,11 @@ class Paired:
         other = 0 if minus is None else self._columns["scores"][minus]
         return sample_of(minus=other, **{name: column[rows] for name, column in self._columns.items()})
 
-    def _groups(self) -> Iterator[tuple[tuple[Any, ...], int, dict[Any, Ints]]]:
+    @cached_property
+    def _groups(self) -> list[tuple[tuple[Any, ...], int, dict[Any, Ints]]]:
         """Each group's key and number of items, and each model's row for each asking of those, or -1."""
         rows = self.rows.reset_index(drop=True)
+        groups = []
         for key, group in rows.groupby(list(self.by), sort=False) if self.by else [((), rows)]:
             keys = ["item", "asking"] if "asking" in group else ["item"]
             slots = group.groupby(keys, sort=False).ngroup()
@@ -304,7 +306,8 @@ class Paired:
                 models = {
                     model: models[model] for model in means.sort_values(ascending=False, kind="stable").index
                 }
-            yield key, group["item"].nunique(), models
+            groups.append((key, group["item"].nunique(), models))
+        return groups
 
     def _mean(self, rows: Ints) -> Proportion:
         sample = self._sample(rows)
@@ -328,7 +331,7 @@ class Paired:
     def table(self) -> pd.DataFrame:
         """Each model's mean with its interval, over `n` items. It lacks `missing` of its group's."""
         records = []
-        for key, items, models in self._groups():
+        for key, items, models in self._groups:
             for model, slots in models.items():
                 rows = slots[slots >= 0]
                 n = len(self._sample(rows).values)
@@ -340,7 +343,7 @@ class Paired:
         """Each difference and its test, on `n` shared items, on which the model is `ahead` or `behind`."""
         records = []
         adjusted: list[float] = []
-        for key, _, models in self._groups():
+        for key, _, models in self._groups:
             tests = []
             for (model, one), (opponent, other) in combinations(models.items(), 2):
                 shared = (one >= 0) & (other >= 0)
