@@ -103,14 +103,13 @@ def _doubts(coco: dict[str, Any], kinds: Mapping[Any, list[str]]) -> dict[tuple[
     return doubts
 
 
-def _counts_of_boxes(coco: dict[str, Any], name: str, zeros: bool, clear: bool) -> list[dict[str, Any]]:
+def _counts_of_boxes(coco: dict[str, Any], name: str, clear: bool) -> list[dict[str, Any]]:
     try:
         files = {image["id"]: image["file_name"] for image in coco["images"]}
         kinds = {kind["id"]: [kind.get("supercategory", ""), kind["name"]] for kind in coco["categories"]}
         boxes = Counter((box["image_id"], box["category_id"]) for box in coco["annotations"])
         crowded = [(box["image_id"], box["category_id"]) for box in coco["annotations"] if box.get("iscrowd")]
         left_out = (_doubts(coco, kinds) if clear else {}) | dict.fromkeys(crowded, "a crowd region")
-        pairs = [(image, kind) for image in files for kind in kinds] if zeros else boxes
         asked = {kind: f"How many {things} are in the image?" for kind, things in _ASKED_AS.items()}
         rows = [
             {
@@ -120,7 +119,7 @@ def _counts_of_boxes(coco: dict[str, Any], name: str, zeros: bool, clear: bool) 
                 "image_type": "real",
             }
             | ({"question": asked.get(kinds[kind][1], ""), "boxed": True} if clear else {})
-            for image, kind in pairs
+            for image, kind in boxes
             if (image, kind) not in left_out
         ]
     except (KeyError, TypeError, AttributeError, ValueError) as error:
@@ -141,20 +140,18 @@ def _counts_of_boxes(coco: dict[str, Any], name: str, zeros: bool, clear: bool) 
 
 def table_or_boxes(
     source: TableLike,
-    expect: Sequence[str] = (),
     *,
-    zeros: bool = False,
     clear: bool = False,
     columns: Columns = None,
 ) -> Sheet:
     """A table, or COCO's boxes as a table of counts.
 
-    With `zeros`, a kind without a box is counted as 0. With `clear`, counts that a person might dispute are left out.
+    With `clear`, counts that a person might dispute are left out.
     """
     name = str(source) if is_path(source) else "the boxes"
     coco = Source(source, name).value if not is_path(source) or name.lower().endswith(".json") else None
     if isinstance(coco, dict) and {"images", "annotations"} <= coco.keys():
-        return replace(Source(_counts_of_boxes(coco, name, zeros, clear), name).sheet, layout="COCO's boxes")
+        return replace(Source(_counts_of_boxes(coco, name, clear), name).sheet, layout="COCO's boxes")
     return open_sheet(source, ROLES, columns)
 
 # %% ../../nbs/lib/comparebench/sources.ipynb #e79fc6b5

@@ -6,7 +6,7 @@
 __all__ = ['IMAGE_COLUMNS', 'TEXT_COLUMNS', 'IMAGE', 'MAX_CAPTION', 'CaptionsLike', 'GROUPINGS', 'ROLES', 'SystemsLike',
            'read_model_captions', 'caption_usage', 'match_images', 'match_ids', 'CaptionSet', 'read_caption_sets',
            'without_empty', 'read_references', 'read_systems', 'read_system', 'Aligned', 'for_captions', 'align',
-           'Catalogue', 'catalogue_of', 'read_catalogue']
+           'Catalogue', 'catalogue_of']
 
 # %% ../../nbs/lib/files/captions.ipynb #535bbe06
 import re
@@ -24,7 +24,7 @@ import pandas as pd
 from ..errors import VlmcapError, check_choice, counted, listing, quoted, repeated, warn
 from .cells import as_labels, as_numbers, cell_text, cell_value, header_key, refuse, row_error
 from .read import Columns, Role, open_sheet, read, say, warn_unused
-from .tables import Sheet, Table, TableLike
+from .tables import Sheet, TableLike
 from .text import PathLike, is_path
 
 # %% ../../nbs/lib/files/captions.ipynb #7b4f3aec
@@ -512,8 +512,3 @@ def catalogue_of(source: TableLike, columns: Columns = None, fields: Iterable[st
         replace(sheet, frame=frame), dict.fromkeys(fields, Role(empty=True, shared=True)), quiet=True
     )
     return Catalogue(sheet.name, frame.rename_axis(None), image, asked)
-
-
-def read_catalogue(source: TableLike, columns: Columns = None) -> Table:
-    catalogue = catalogue_of(source, columns)
-    return Table(catalogue.frame, catalogue.name, roles={"image": catalogue.image})

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['KINDS', 'MAX_CHECK', 'CHECK_COLUMNS', 'RESERVED', 'TRUTH_COLUMNS', 'REASON_COLUMNS', 'Term', 'Check', 'parse_check',
-           'Item', 'read_checks', 'checks_table', 'read_items', 'verdict_column', 'Design', 'Verdicts', 'read_verdicts']
+           'Item', 'read_checks', 'read_items', 'Design', 'Verdicts', 'read_verdicts']
 
 # %% ../../nbs/lib/judges/checks.ipynb #9797e28a
 import math
@@ -192,11 +192,6 @@ def read_checks(source: TableLike, columns: Columns = None) -> pd.DataFrame:
         )
     return checks
 
-
-def checks_table(source: TableLike, columns: Columns = None) -> Table:
-    checks = read_checks(source, columns)
-    return Table(checks, checks.attrs["name"])
-
 # %% ../../nbs/lib/judges/checks.ipynb #908cc101
 def read_items(source: TableLike | Table, images: ImagesLike, columns: Columns = None) -> list[Item]:
     """The checked items. One without an `item` is named by its image and its check."""
@@ -220,11 +215,6 @@ def read_items(source: TableLike | Table, images: ImagesLike, columns: Columns =
             raise row_error(checks, position, f"the item {quoted(row['item'])} is listed twice. Keep one.")
         items[row["item"]] = Item(row, check, files[row["image"]])
     return list(items.values())
-
-# %% ../../nbs/lib/judges/checks.ipynb #2ab2f72a
-def verdict_column(table: Table, column: str, *, unsure: bool = False) -> list[str]:
-    cells = table.frame[column].rename_axis(f"{table.name}, {table.unit}")
-    return ["" if word == "UNSURE" and not unsure else word for word in as_verdicts(cells).tolist()]
 
 # %% ../../nbs/lib/judges/checks.ipynb #14ee760f
 class Design(BaseModel):

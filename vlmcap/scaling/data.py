@@ -50,8 +50,8 @@ class Splits:
     def check_apart(self, identity: Mapping[str, str] | None = None) -> None:
         """Refuse an image that is in two sets, by name or by what `identity` maps it to."""
         sets = {
-            name: {identity[image] if identity else image: image for image in own}
-            for name, own in vars(self).items()
+            name: {identity[image] if identity else image: image for image in captions}
+            for name, captions in vars(self).items()
         }
         for one, other in combinations(sets, 2):
             if shared := [image for key, image in sets[other].items() if key in sets[one]]:
@@ -76,9 +76,11 @@ def _by_file(found: CaptionSet) -> Captions:
 
 
 def _flickr8k(tokens: Path) -> list[Captions]:
-    captions, sets = read_references(tokens).texts, []
+    captions = read_references(tokens).texts
+    sets = []
     for part in ("train", "dev", "test"):
-        names = read_text(path := tokens.with_name(f"Flickr_8k.{part}Images.txt")).split()
+        path = tokens.with_name(f"Flickr_8k.{part}Images.txt")
+        names = read_text(path).split()
         if missing := [name for name in names if name not in captions]:
             raise VlmcapError(f"{path} names images that have no captions: {listing(missing, 3)}.")
         sets.append({name: captions[name] for name in sorted(names)})
@@ -108,12 +110,17 @@ def _coco(folder: Path) -> list[Captions]:
             f"{folder} needs Flickr8k.token.txt, or exactly one captions_train*.json and one captions_val*.json."
         )
     sets = [_by_file(read_references(found[0])) for found in files if found]
-    return sets if len(sets) == 3 else [sets[0], *(dict(list(sets[1].items())[start::2]) for start in (0, 1))]
+    if len(sets) == 3:
+        return sets
+    held_out = list(sets[1].items())
+    return [sets[0], dict(held_out[::2]), dict(held_out[1::2])]
 
 
 def _sets(source: Path) -> list[Captions]:
     tokens = source / "Flickr8k.token.txt"
-    return _flickr8k(tokens) if tokens.is_file() else _coco(source) if source.is_dir() else _karpathy(source)
+    if tokens.is_file():
+        return _flickr8k(tokens)
+    return _coco(source) if source.is_dir() else _karpathy(source)
 
 
 def read_splits(
@@ -125,14 +132,15 @@ def read_splits(
     train, val, test = vars(source).values() if isinstance(source, Splits) else _sets(as_path(source))
     Splits(train, val, test).check_apart()
     splits = Splits(train, dict(list(val.items())[:val_images]), dict(list(test.items())[:test_images]))
-    if empty := [name for name, own in vars(splits).items() if not own]:
+    if empty := [name for name, captions in vars(splits).items() if not captions]:
         raise VlmcapError(f"The {empty[0]} set of {source if is_path(source) else 'the data'} is empty.")
     return splits
 
 # %% ../../nbs/lib/scaling/data.ipynb #c4e3d54f
 def rendered_dataset(folder: Path, images: int, seed: int = 0) -> Path:
     """Write `images` scenes and a split file in Karpathy's form, whose path is returned."""
-    random, entries = Random(seed), []
+    random = Random(seed)
+    entries = []
     for number in range(images):
         colour, shape = random.choice(list(COLOURS)), random.choice(list(SHAPES))
         amount, count = random.choice([("a few", 5), ("many", 30)])
@@ -184,8 +192,10 @@ class RegionExtractor:
         self.settings = {"detector": detector, "revision": self.detector.revision, "size": size}
 
     def _same_size(self, images: list[Image.Image]) -> Iterator[Regions]:
-        torch, roi_align = require("torch", "models"), require("torchvision.ops", "models").roi_align
-        model, maps = self.detector.model, list[Any]()
+        torch = require("torch", "models")
+        roi_align = require("torchvision.ops", "models").roi_align
+        model = self.detector.model
+        maps: list[Any] = []
         backbone = getattr(model.base_model, "backbone", model)
         with backbone.register_forward_hook(
             lambda module, inputs, output: maps.extend(_feature_maps(output))
@@ -245,7 +255,8 @@ class RegionStore(Cache):
 
     def names(self, images: Iterable[str]) -> dict[str, str]:
         """The store's name for each of a data set's `images`."""
-        found = match_images(images := list(images), self.hashes())
+        images = list(images)
+        found = match_images(images, self.hashes())
         if missing := [image for image in images if image not in found]:
             raise VlmcapError(
                 f"{self.path} has no regions for {counted(len(missing), 'image')}: {listing(missing, 3)}. "
@@ -254,7 +265,8 @@ class RegionStore(Cache):
         return found
 
     def __getitem__(self, image: str) -> Regions:
-        if (row := self.find(image)) is None:
+        row = self.find(image)
+        if row is None:
             raise KeyError(image)
         with store_errors(self.path):
             features = np.frombuffer(row["features"], "<f2").reshape(-1, FEATURES + BOX_VALUES)
@@ -264,8 +276,8 @@ class RegionStore(Cache):
         """Store each (image, hash, regions)."""
         self.put(
             [
-                (image, sha256, json.dumps(own.tags), own.features.astype("<f2").tobytes())
-                for image, sha256, own in found
+                (image, sha256, json.dumps(regions.tags), regions.features.astype("<f2").tobytes())
+                for image, sha256, regions in found
             ]
         )
 
@@ -280,14 +292,24 @@ def extract_regions(
 ) -> dict[str, int]:
     """Add the regions of the new or changed `images` to the store `out`, and count what was done.
 
-    `detector` is one with a ResNet-50 or -101, and `size` the shorter side that it sees.
+    Parameters
+    ----------
+    images
+        The images, or a folder of them.
+    out
+        The store of regions.
+    detector
+        A detector with a ResNet-50 or -101 backbone.
+    size
+        The shorter side of an image as the detector sees it, in pixels.
     """
-    images, extractor, unreadable = find_images(images), RegionExtractor(str(detector), size), 0
+    images = find_images(images)
+    extractor = RegionExtractor(str(detector), size)
+    unreadable = 0
     with RegionStore(as_path(out), extractor.settings) as store:
         stored = store.hashes()
-        to_do = [
-            (name, sha256) for name, path in images.items() if stored.get(name) != (sha256 := file_hash(path))
-        ]
+        hashes = {name: file_hash(path) for name, path in images.items()}
+        to_do = [(name, sha256) for name, sha256 in hashes.items() if stored.get(name) != sha256]
         with progress_bar(len(to_do), "Regions", "image") as bar:
             for batch in batches(to_do, 8):
                 loaded = {}
@@ -327,9 +349,7 @@ class Recipe(BaseModel):
     epochs: int = Field(30, ge=1)
     batch_images: int = Field(6, ge=1)
     learning_rate: float = Field(3e-5, gt=0)
-    warmup: float = Field(
-        0.0, ge=0, lt=1
-    )  # the share of steps over which the rate rises; it then falls linearly
+    warmup: float = Field(0.0, ge=0, lt=1)  # the share of steps in which the rate rises, before it falls
     validate_every: int = Field(5, ge=1)
     beam: int = Field(5, ge=1)
     max_tokens: int = Field(20, ge=1, le=39)
