@@ -307,13 +307,13 @@ def test_a_large_study_is_looked_at_aside_and_stops_only_on_its_latest_votes():
             deck.record(k, item, winners[k % len(winners)])
 
     vote(["left", "right"])
-    assert not deck.stops()
+    assert not deck.tally.stops()
     for then, stops in [(["left", "right"], False), (["left"], True)]:
         vote(["left"])
-        assert not deck.stops()
-        assert deck._looking.result().stop
+        assert not deck.tally.stops()
+        assert deck.tally._looking.result().stop
         vote(then)
-        assert deck.stops() == stops
+        assert deck.tally.stops() == stops
 
 
 def test_a_model_stops_paying_when_it_is_clear():

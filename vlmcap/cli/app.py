@@ -33,7 +33,7 @@ _GROUPS = {
 for name in ("bench", "judge", "scale"):
     app.add_typer(_GROUPS[name], name=name)
 for name, command in (vars(collecting) | vars(analysing)).items():
-    if hasattr(command, "make_params"):
+    if hasattr(command, "build"):
         group, _, word = name.rpartition("_")
         _GROUPS[group].command(word, cls=Command, help=str(command.__doc__).splitlines()[0])(command)
 
