@@ -11,6 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import docstring_parser
 import pytest
 import typer
 from conftest import quietly
@@ -138,3 +139,12 @@ def test_the_record_profile_covers_every_measured_file():
     ]
     assert len(files) > 9
     assert {path.relative_to(ROOT).as_posix() for path in files} <= made
+
+
+def test_every_parameter_of_a_commands_function_is_described_and_so_has_a_flag():
+    for _, name in re.findall(
+        r"(?m)^\| `([\w ]+)` \| `(\w+)\(", (ROOT / "docs/python.md").read_text("utf-8")
+    ):
+        function = getattr(vlmcap, name)
+        described = [entry.arg_name for entry in docstring_parser.parse(function.__doc__).params]
+        assert sorted(described) == sorted(inspect.signature(function).parameters), name

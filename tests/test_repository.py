@@ -135,3 +135,17 @@ def test_the_public_api_needs_no_extra():
     loaded = loaded_by("from vlmcap import *")
     assert "pandas" in loaded
     assert not loaded & {"torch", "transformers", "nbdev", "fastcore", "openai", "spacy", "distributed"}
+
+
+def test_study_notebooks_import_only_the_public_api(root):
+    imported = set()
+    for path in [root / "nbs/index.ipynb", *root.glob("nbs/studies/*.ipynb")]:
+        cells = json.loads(path.read_bytes())["cells"]
+        code = "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
+        for node in ast.walk(ast.parse(code)):
+            if isinstance(node, ast.Import):
+                imported |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                imported.add(node.module)
+    ours = {module for module in imported if module.startswith("vlmcap")}
+    assert {"vlmcap", "vlmcap.study"} <= ours <= {"vlmcap", "vlmcap.stats", "vlmcap.coco", "vlmcap.study"}
