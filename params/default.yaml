@@ -120,7 +120,7 @@ steps:
     outputs:
       - gaps.{png,pdf}
       - "{tests,judges,switch}.{csv,md,tex}"
-      - audit.html
+      - disagreements.html
       - audit.contents.json
 
   - name: summary

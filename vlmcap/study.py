@@ -6,8 +6,8 @@
 __all__ = ['STANDARD', 'destination', 'save_data', 'read_data', 'apart', 'show', 'Study', 'save_readme', 'Claim', 'LEVEL',
            'PALETTE', 'coverage', 'find_leader', 'find_support', 'interval_chart', 'is_own', 'locate', 'looks',
            'matrix_chart', 'mean_support', 'paper_style', 'plot_ranking', 'plot_trajectory', 'plot_win_probability',
-           'plural', 'read_vocabulary', 'reference_line', 'replay', 'schedule_errors', 'simulate_votes',
-           'stopping_studies', 'work_folder']
+           'plural', 'read_vocabulary', 'reference_line', 'rendered_dataset', 'replay', 'schedule_errors',
+           'simulate_votes', 'stopping_studies', 'work_folder']
 
 # %% ../nbs/lib/study.ipynb #30114232
 # ruff: noqa: F401, RUF100
@@ -34,6 +34,7 @@ from .files.text import PathLike, plural, read_json, write_file
 from .metrics.chair import read_vocabulary
 from .metrics.claims import find_support, mean_support
 from .result import Result, find_leader
+from .scaling.data import rendered_dataset
 from .settings import load_settings, work_folder
 
 _all_ = [
@@ -56,6 +57,7 @@ _all_ = [
     "plural",
     "read_vocabulary",
     "reference_line",
+    "rendered_dataset",
     "replay",
     "schedule_errors",
     "simulate_votes",

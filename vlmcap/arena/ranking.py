@@ -10,23 +10,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from . import breakdown
 from .breakdown import GroupTest, Panel
+from .context import image_coverage, read_groups, voted_captions
 from .decision import Decision, check_gap, decide
 from .strengths import Method, Strengths, fit_strengths, outlook
-from vlmcap.arena.votes import (
-    ClusterLike,
-    image_coverage,
-    read_clusters,
-    read_groups,
-    read_votes,
-    voted_captions,
-)
+from .votes import ClusterLike, read_clusters, read_votes
 from ..errors import VlmcapError, check_choice, checked, listed, listing, quoted, warn
 from ..files.captions import IMAGE_COLUMNS, caption_usage
 from ..files.cells import Labels, header_key
@@ -273,10 +267,10 @@ def rank(
     control: str | Sequence[str] = (),
     captions: TableLike | None = None,
     columns: Mapping[str, str | int] | None = None,
-    winner_by: str = "auto",
+    winner_by: Literal["auto", "name", "side"] = "auto",
     labels: Mapping[Any, str] | None = None,
     judges: Sequence[str] = (),
-    voters: str = "auto",
+    voters: Literal["auto", "people", "models", "all"] = "auto",
     gap: float | None = None,
     by: str | None = None,
     metadata: TableLike | None = None,

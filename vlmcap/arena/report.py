@@ -19,8 +19,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, StrMethodFormatter
 
 from .breakdown import worst_images
+from .context import CONTROLS
 from .strengths import Strengths
-from .votes import CONTROLS, read_clusters
+from .votes import read_clusters
 from ..errors import VlmcapError, counted
 from vlmcap.figures.charts import (
     axes,

@@ -15,7 +15,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax, stdtrit
 
-from .votes import Votes, covariates
+from .context import covariates
+from .votes import Votes
 from ..errors import VlmcapError, counted, listing
 from ..files.cells import Labels
 from ..runtime import progress_bar
