@@ -337,25 +337,24 @@ class Model(transformers.LlavaForConditionalGeneration):
 """
 
 
-@pytest.mark.parametrize("more", ["", "    generate_from_batch = None\n"])
-def test_a_repositorys_code_that_registers_only_a_model_for_text(more, tiny_llava, pictures, cli):
-    folder = Path(shutil.copytree(tiny_llava, f"homemade{len(more)}")).absolute()
+def test_a_repositorys_code_that_registers_only_a_model_for_text(tiny_llava, pictures, cli, monkeypatch):
+    folder = Path(shutil.copytree(tiny_llava, "homemade")).absolute()
     weights = transformers.LlavaForConditionalGeneration.from_pretrained(tiny_llava)
     weights.save_pretrained(folder, save_original_format=False)
-    (folder / "homemade.py").write_text(OWN_CODE + more)
+    (folder / "homemade.py").write_text(OWN_CODE)
     config = json.loads((folder / "config.json").read_text())
     registered = {"AutoConfig": "homemade.Config", "AutoModelForCausalLM": "homemade.Model"}
     (folder / "config.json").write_text(
         json.dumps(config | {"model_type": "homemade", "auto_map": registered})
     )
     command = ["caption", pictures(1), "--model", f"hf:{folder}", "--max-tokens", 4]
-    assert cli(*command, "--dry-run").status == 0
-    ran = cli(*command, "--trust-remote-code")
-    if more:
-        assert ran.refused("usual way", "base_url")
-    else:
-        built_in = vlmcap.caption("pictures", f"hf:{tiny_llava}", max_tokens=4)
-        assert json.loads(Path("captions.jsonl").read_text())["text"] == built_in["text"].item()
+    assert cli(*command, "--trust-remote-code").status == 0
+    built_in = vlmcap.caption("pictures", f"hf:{tiny_llava}", max_tokens=4)
+    assert json.loads(Path("captions.jsonl").read_text())["text"] == built_in["text"].item()
+    monkeypatch.setattr(
+        transformers.LlavaProcessor, "process", None, raising=False
+    )  # as the first Molmo's has
+    assert cli(*command, "--trust-remote-code", "--refresh").refused("usual way", "base_url")
 
 
 def test_a_model_that_is_partly_on_disk_says_so(tiny_llava, monkeypatch):

@@ -44,7 +44,8 @@ def _paired(gts: Texts, res: Texts) -> tuple[list[str], list[Sequence[str]]]:
     if not all(hasattr(side, "keys") and len(side) for side in (gts, res)):
         raise VlmcapError("A scorer takes two dictionaries {id: [text, ...]}, with at least one image.")
     for name, side, other in [("caption", gts, res), ("references", res, gts)]:
-        if lacking := [key for key in side if key not in other]:
+        lacking = [key for key in side if key not in other]
+        if lacking:
             raise VlmcapError(
                 f"No {name} for {counted(len(lacking), 'image')}, such as {lacking[0]!r}. gts and res need the same ids.\n"
                 'To evaluate only the captioned images, set params["image_id"] = cocoRes.getImgIds().'
@@ -54,7 +55,8 @@ def _paired(gts: Texts, res: Texts) -> tuple[list[str], list[Sequence[str]]]:
                 isinstance(texts, list | tuple) and texts and all(isinstance(text, str) for text in texts)
             ):
                 raise VlmcapError(f"The image {key!r} needs a list of texts, not {quoted(texts)}.")
-    if several := [key for key, texts in res.items() if len(texts) > 1]:
+    several = [key for key, texts in res.items() if len(texts) > 1]
+    if several:
         raise VlmcapError(
             f"res has more than one caption for {listing(several, 5)}. Keep one, or use vlmcap.CiderReward for samples."
         )

@@ -58,7 +58,8 @@ def dataset_path(name: str) -> Path:
 
 def lacking(name: str) -> str | None:
     """Why the data set file `name` can't be had, if it can't."""
-    if (path := dataset_path(name)).exists():
+    path = dataset_path(name)
+    if path.exists():
         return None
     if os.environ.get("VLMCAP_DATASETS"):
         return f"{path} does not exist. Put it there, or correct or unset VLMCAP_DATASETS."
@@ -71,7 +72,8 @@ def lacking(name: str) -> str | None:
 
 def fetch(name: str) -> Path:
     """The data set file `name`, downloaded if need be. A pinned file is checked against its hash."""
-    if problem := lacking(name):
+    problem = lacking(name)
+    if problem:
         raise VlmcapError(problem)
     path, pin = dataset_path(name), PINS.get(name)
     if pin is None or (path.is_file() and file_hash(path) == pin.sha256):

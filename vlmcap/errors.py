@@ -78,7 +78,8 @@ def repeated(values: Iterable[str]) -> list[str]:
 def suggest(name: object, known: Iterable[str]) -> str:
     """A sentence offering the nearest of the `known` names, or else all of them."""
     names = list(known)
-    if close := difflib.get_close_matches(str(name), names, n=1, cutoff=0.7):
+    close = difflib.get_close_matches(str(name), names, n=1, cutoff=0.7)
+    if close:
         return f"Did you mean {quoted(close[0])}?"
     return f"Choose from {listing(names, 16)}." if names else "There are none to choose from."
 

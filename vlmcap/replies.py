@@ -41,7 +41,8 @@ def plain_text(text: str) -> str:
 def _answering_part(reply: object, keys: str) -> str:
     """The last answer that is boxed, tagged or under one of the JSON `keys`, or else the prose that stands."""
     text = re.split(r"(?<=\S)\s{0,9}\n(?:Question|Hint|Human):", without_reasoning(reply))[0]
-    if boxed := re.findall(_BOXED.replace("KEYS", keys), text):
+    boxed = re.findall(_BOXED.replace("KEYS", keys), text)
+    if boxed:
         text = "".join(boxed[-1]).strip("\"' ")
     return re.split(_RETRACTS, plain_text(text))[-1]
 
@@ -118,7 +119,8 @@ def _read(text: str, claim: Callable[[str], str] = lambda clause: "") -> str:
     joined = re.sub(rf"(?i)(:|\bis|verdict|answer)\n(?:- )?(?={_X}(?!.{{0,600}}\n\W{{0,2}}⟦))", r"\1 ", text)
     clauses = re.split(_CLAUSE, joined)
     asserted = [_asserted(clause) for clause in clauses]
-    if given := _stated(asserted) or _alone(text):
+    given = _stated(asserted) or _alone(text)
+    if given:
         return given
     claims = {k: f"⟦{value}⟧" for k, clause in enumerate(asserted) if (value := claim(clause))}
     if not claims or re.search(_LAPSES, " ".join(clauses[max(claims) :])):
@@ -290,7 +292,8 @@ _JUDGED = rf"""(?x) (?:^|\b(?:so|therefore|and|think|that|overall),?\ |,\ )
 def parse_verdict(reply: str | None, *, yes_passes: bool = True) -> Verdict | None:
     """The verdict that `reply` gives, or `None`. Without `yes_passes`, as for *Are there any cats?*, *no* passes."""
     text = without_reasoning(reply)
-    if flag := re.search(_FLAG, text):
+    flag = re.search(_FLAG, text)
+    if flag:
         return "PASS" if flag[1].lower() in ("true", "yes") else "FAIL"
     text = re.sub(
         _TEMPLATE, "", _answering_part(text, "verdict|result|decision|judge?ment|grade|status").lower()

@@ -95,7 +95,8 @@ def _hub_file(name: str, file: str, revision: str | None) -> Path:
 
 def _config_path(name: str, revision: str | None = None) -> Path:
     """The `config.json` of a model's folder, or of a hub model."""
-    if (folder := Path(name).expanduser()).is_dir():
+    folder = Path(name).expanduser()
+    if folder.is_dir():
         if not (folder / "config.json").is_file():
             raise VlmcapError(f"{folder} has no config.json, so it is not a model's folder.")
         return folder / "config.json"

@@ -63,7 +63,8 @@ def read_prompts(source: PromptsLike, system: str = "") -> dict[str, tuple[str, 
     where, prompts = source if is_path(source) else "prompts", {}
     if not isinstance(entries, Mapping) or not entries:
         raise VlmcapError(f"{where} must give each prompt a name, as in: brief: Describe this in a sentence.")
-    if twice := repeated(str(name).strip().casefold() for name in entries):
+    twice = repeated(str(name).strip().casefold() for name in entries)
+    if twice:
         raise VlmcapError(f"{where}: two prompts are called {listing(twice)}. Rename one.")
     for name, entry in entries.items():
         parts = {"system": system} | (dict(entry) if isinstance(entry, Mapping) else {"prompt": entry})

@@ -152,7 +152,8 @@ class _Options:
         """Store those that are given, and take the others from the store."""
         keys = {name: name if labeller == PERSON else f"{labeller} {name}" for name in vars(self)}
         for name, key in keys.items():
-            if (value := getattr(self, name)) is not None:
+            value = getattr(self, name)
+            if value is not None:
                 store.remember(key, np.asarray(value).item(), replace=True)
         return _Options(*map(store.get, keys.values()))
 
@@ -280,7 +281,8 @@ class Arena(Task):
 
     def _grow(self) -> None:
         captions = self._read()
-        if gone := len(self.captions.texts.keys() - captions.texts.keys()):
+        gone = len(self.captions.texts.keys() - captions.texts.keys())
+        if gone:
             raise VlmcapError(
                 f"It lacks {counted(gone, 'caption')}. To take captions out, start the server again."
             )

@@ -146,7 +146,8 @@ class Deck:
 
     def hold(self, item: Item) -> None:
         """Count a contest that was dealt from another deck."""
-        if contest := self.contest(item):
+        contest = self.contest(item)
+        if contest:
             self._held[contest] += 1
             if self._dealer:
                 self._dealer.hold(*contest)
@@ -165,13 +166,15 @@ def _captions_of(item: Item) -> set[tuple[str, str]]:
 def _check_voted(store: LabelStore, voted: Texts, texts: Texts, redrawn: set[str]) -> None:
     """Refuse a change to a caption or image with votes. Captions that have none of those at all are another study's."""
     related = voted.keys() & texts.keys()
-    if edited := sorted(key for key in related or voted if texts.get(key) != voted[key]):
+    edited = sorted(key for key in related or voted if texts.get(key) != voted[key])
+    if edited:
         raise VlmcapError(
             f"The captions have changed since they were voted on in {store.path}: {counted(len(edited), 'caption')}, "
             f"first that of {quoted(edited[0][0])} by {quoted(edited[0][1])}.\n"
             "Restore them, add the new ones under another model's name, or start a new file of votes."
         )
-    if images := sorted(redrawn & {image for image, _ in voted}):
+    images = sorted(redrawn & {image for image, _ in voted})
+    if images:
         raise VlmcapError(
             f"Images have changed since they were voted on in {store.path}: {listing(images)}.\n"
             "Restore them, or start a new file of votes."
@@ -180,12 +183,14 @@ def _check_voted(store: LabelStore, voted: Texts, texts: Texts, redrawn: set[str
 
 def _retire(store: LabelStore, then: Texts, texts: Texts, redrawn: set[str]) -> Texts:
     """Withdraw the contests of captions that have changed, and return those that are gone but have votes."""
-    if not (differing := {key for key, text in then.items() if texts.get(key) != text or key[0] in redrawn}):
+    differing = {key for key, text in then.items() if texts.get(key) != text or key[0] in redrawn}
+    if not differing:
         return {}
     votes = store.items("SELECT rowid, item FROM tickets WHERE state IN ('answered', 'spare')").values()
     voted = {key: then[key] for item in votes for key in _captions_of(item) if key in then}
     _check_voted(store, voted, texts, redrawn)
-    if kept := {key: voted[key] for key in sorted(voted.keys() - texts.keys())}:
+    kept = {key: voted[key] for key in sorted(voted.keys() - texts.keys())}
+    if kept:
         warn(
             f"{counted(len(kept), 'caption')} with votes, by {listing(sorted({model for _, model in kept}))}, "
             "no longer among the captions. Their votes are kept, and they get no more."

@@ -36,7 +36,8 @@ from ..scenes import LETTERS
 def _begun_with_scenes(items: Sequence[Item], out: PathLike) -> bool:
     others = {item.id for item in items if item.task == "temporal" and "layout" not in item.details}
     stored = read_records(as_path(out), ["item"]) if others else ()
-    if begun := any(key[0] in others and SCENES_ONLY in str(reply.get("prompt")) for key, reply in stored):
+    begun = any(key[0] in others and SCENES_ONLY in str(reply.get("prompt")) for key, reply in stored)
+    if begun:
         warn(
             f"{out} was begun with a temporal instruction that says nothing of births and landmarks, and keeps it. "
             "Name another --out to ask those items again with the fuller one."
@@ -173,7 +174,8 @@ class Baseline(Task):
     def attach(self, store: LabelStore) -> None:
         """Begin `store` with these items, or check that they are the ones that it was begun with."""
         store.begin(ANSWERS, "text")
-        if set(order := store.remember("items", self.order)) != set(self.order):
+        order = store.remember("items", self.order)
+        if set(order) != set(self.order):
             raise VlmcapError(
                 f"{store.path} was begun with other items. Use that set, or name another --out."
             )

@@ -223,7 +223,8 @@ def masked_thing(
     """The thing that is lighter than black in `mask`, or nothing if the mask is empty."""
     values = np.asarray(mask.convert("L").resize(image.size, Image.Resampling.NEAREST))
     inside = values > values.max() / 2
-    if not (box := Image.fromarray(inside).getbbox()):
+    box = Image.fromarray(inside).getbbox()
+    if not box:
         return []
     return [Found(label, _shares(np.divide(box, image.size * 2)), score, colour_of(image, inside))]
 
@@ -255,7 +256,8 @@ class Segmenter(Pretrained):
             if hasattr(processor, "unpad_image"):  # EoMT sees the image in a corner of a square
                 (logits,) = processor.unpad_image(logits, [size], processor.size)
             mask = logits.reshape(logits.shape[-2:])
-            if (score := float(chances[k] * mask[mask > 0].sigmoid().mean())) >= threshold:
+            score = float(chances[k] * mask[mask > 0].sigmoid().mean())
+            if score >= threshold:
                 yield int(labels[k]), score, mask > 0
 
     def segment(self, image: Image.Image, threshold: float) -> list[Found]:

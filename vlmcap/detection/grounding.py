@@ -53,7 +53,8 @@ def _wevisone(text: str) -> _Raw:
             found += [(label, [int(n) for n in re.findall(r"<(\d+)>", part)]) for part in content.split(",")]
             if len(found[-1][1]) != (4 if tag == "box" else 2):
                 raise ValueError("coordinates are missing, as when special tokens are stripped in decoding")
-    if (total := re.search(r"Total number: ?(\d{1,9})", text)) and int(total[1]) != len(found):
+    total = re.search(r"Total number: ?(\d{1,9})", text)
+    if total and int(total[1]) != len(found):
         raise ValueError(f"it says {total[1]} and marks {len(found)}")
     return found
 
@@ -82,7 +83,8 @@ def _molmo(text: str) -> _Raw:
 
 
 def _json(text: str, keys: tuple[str, str]) -> _Raw:
-    if not (start := re.search(r"[\[{]", text)):
+    start = re.search(r"[\[{]", text)
+    if not start:
         raise ValueError("it holds no JSON")
     value, end = json.JSONDecoder().raw_decode(text, start.start())
     if any(key in text[end:] for key in keys):

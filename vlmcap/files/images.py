@@ -62,7 +62,8 @@ def _srgb(image: Image.Image) -> Image.Image:
         image = _eight_bit(image)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    if (profile := image.info.get("icc_profile")) and image.mode in ("RGB", "CMYK"):
+    profile = image.info.get("icc_profile")
+    if profile and image.mode in ("RGB", "CMYK"):
         with suppress(ImageCms.PyCMSError):  # a broken profile is ignored, as viewers do
             image = (
                 ImageCms.profileToProfile(
@@ -186,7 +187,8 @@ def as_file(image: ImageLike) -> Path:
                 f"The image {getattr(image, 'filename', '')} could not be read ({error!r})."
             ) from error
         return kept_picture(data)
-    if not (path := as_path(image)).exists():
+    path = as_path(image)
+    if not path.exists():
         raise VlmcapError(f"{path} does not exist. Name an image or a folder of images.")
     return path
 

@@ -306,7 +306,8 @@ class StoredLabels(Store):
 @contextmanager
 def existing_labels(path: Path, task: str | None = None) -> Iterator[StoredLabels]:
     """A store to read from, which must hold labels of that `task`."""
-    if (kind := store_kind(path)) != StoredLabels.kind:
+    kind = store_kind(path)
+    if kind != StoredLabels.kind:
         raise VlmcapError(f"{path} holds {kind or 'nothing'}, not {task or StoredLabels.kind}.")
     with StoredLabels(path, copy=True) as store:
         if task not in (None, found := store.get("task")):
@@ -317,7 +318,8 @@ def existing_labels(path: Path, task: str | None = None) -> Iterator[StoredLabel
 @checked
 def export(store: PathLike) -> pd.DataFrame:
     """What a store of votes, answers or labels, or a reply cache, holds. A skip is an empty answer or label, but no vote."""
-    if store_kind(path := as_path(store)) == ReplyCache.kind:
+    path = as_path(store)
+    if store_kind(path) == ReplyCache.kind:
         with ReplyCache(path, copy=True) as cache:
             keys = cache.rows("SELECT key FROM replies ORDER BY rowid")
             return pd.DataFrame(filter(None, (cache.get(key) for (key,) in keys)))

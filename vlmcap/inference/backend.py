@@ -166,7 +166,8 @@ def parse_spec(text: str) -> tuple[str, dict[str, str | None]]:
     """What stands before the first comma, and the `key=value` options after it. A bare key has `None`."""
     head, *rest = (part.strip() for part in text.split(","))
     parts = [part.partition("=") for part in rest]
-    if twice := repeated(key.strip() for key, _, _ in parts):
+    twice = repeated(key.strip() for key, _, _ in parts)
+    if twice:
         warn(
             f"The option {listing(twice)} is given twice after {quoted(head)}, and only its last value counts."
         )
@@ -417,7 +418,8 @@ def make_backends(models: Models, options: Mapping[str, Any]) -> list[Backend]:
     labels = [backend.label for backend in backends]
     if not labels:
         raise VlmcapError("Name at least one model.")
-    if twice := repeated(labels):
+    twice = repeated(labels)
+    if twice:
         raise VlmcapError(
             f"Two models are called {listing(twice)}. Add ,name=... to one, or pass a mapping of names to models."
         )

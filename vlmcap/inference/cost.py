@@ -29,7 +29,8 @@ def _listed(backend: Backend, reply: Reply) -> tuple[float, float] | None:
     }
     context = {name: str(value).lower() for name, value in context.items() if value}
     sellers = []
-    if address := backend.settings().get("base_url"):
+    address = backend.settings().get("base_url")
+    if address:
         sellers.append({"provider_api_url": address})
     if not backend.options.base_url:  # a model at an address of its own is not the provider's
         sellers.append({"provider_id": backend.provider})

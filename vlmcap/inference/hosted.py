@@ -40,7 +40,8 @@ def retry_after(headers: Mapping[str, str], body: str = "") -> float | None:
         return max(0.0, float(headers["retry-after"]))
     with suppress(KeyError, ValueError):
         return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
-    return float(delay[1]) if (delay := re.search(r"retryDelay\W+(\d+(?:\.\d+)?)s", body)) else None
+    delay = re.search(r"retryDelay\W+(\d+(?:\.\d+)?)s", body)
+    return float(delay[1]) if delay else None
 
 # %% ../../nbs/lib/inference/hosted.ipynb #b907bae0
 _LOSSY = ("JPEG", "MPO", "HEIF", "AVIF")

@@ -27,7 +27,9 @@ _KEPT = re.compile(r"think|thought|reason|analysis|box|answer|channel|message|po
 
 def _chat(prompt: str, system: str = "", **image: Any) -> list[dict[str, Any]]:
     user = {"role": "user", "content": [{"type": "image", **image}, {"type": "text", "text": prompt}]}
-    return [*[{"role": "system", "content": [{"type": "text", "text": system}]}] * bool(system), user]
+    if system:
+        return [{"role": "system", "content": [{"type": "text", "text": system}]}, user]
+    return [user]
 
 
 def has_system_role(processor: Any) -> bool:
@@ -42,7 +44,8 @@ def opened_thought(processor: Any, prompt: str) -> str:
     if not processor.chat_template:
         return ""
     asked = processor.apply_chat_template(_chat(prompt), add_generation_prompt=True, tokenize=False)
-    return mark[0] if (mark := re.search(rf"(?:{THOUGHT_START.pattern})\s*\Z", asked, re.I)) else ""
+    mark = re.search(rf"(?:{THOUGHT_START.pattern})\s*\Z", asked, re.I)
+    return mark[0] if mark else ""
 
 # %% ../../nbs/lib/inference/local.ipynb #a2b178ea
 _CAPTIONERS = ("blip", "blip-2", "git", "vision-encoder-decoder")
@@ -70,8 +73,13 @@ def _no_overflow(tokens: Any, scores: Any) -> Any:
     return scores
 
 # %% ../../nbs/lib/inference/local.ipynb #6de0faca
-class _Checkpoint(Backend):
-    """What is known of a transformers model without its weights."""
+class TransformersBackend(Backend):
+    """A model from the Hugging Face hub or a folder."""
+
+    def __init__(self, name: str, options: Options) -> None:
+        super().__init__(name, options)
+        self.batch_size = options.batch_size
+        self._reuse_images = True
 
     @cached_property
     def source(self) -> Pretrained:
@@ -122,14 +130,6 @@ class _Checkpoint(Backend):
         marked = THOUGHT_START.search(reply.text) or THOUGHT_END.search(reply.text)
         return bool(marked or not self._may_think or not opened_thought(self.processor, reply.prompt))
 
-# %% ../../nbs/lib/inference/local.ipynb #208887ab
-class TransformersBackend(_Checkpoint):
-    """A model from the Hugging Face hub or a folder."""
-
-    def __init__(self, name: str, options: Options) -> None:
-        super().__init__(name, options)
-        self.batch_size, self._reuse_images = options.batch_size, True
-
     def _model_class(self) -> str:
         """A repository's own code may register its model only as one for text."""
         registered = self.source.config.get("auto_map", {})
@@ -140,18 +140,22 @@ class TransformersBackend(_Checkpoint):
         return "AutoModelForImageTextToText"
 
     def load(self) -> None:
-        device, trust = pick_device(self.options.device), self.options.trust_remote_code
+        trust = self.options.trust_remote_code
+        self.source.load(
+            "AutoConfig", trust_remote_code=trust
+        )  # what can't run is refused before its weights are fetched
+        if hasattr(self.processor, "process") or not hasattr(self.processor, "image_processor"):
+            raise VlmcapError(
+                f"{self.name} does not take images in transformers' usual way. "
+                "Serve it with vLLM or the like, and name it as openai:NAME,base_url=URL."
+            )
+        device = pick_device(self.options.device)
         fast = pick_dtype(device, self.options.dtype)
         self.dtype = "float32" if self._overflows(fast) else fast
         placement = "auto" if device == "cuda" else device  # spreads a model that is too large for one GPU
         self.model = self.source.weights(
             self._model_class(), dtype=self.dtype, device_map=placement, trust_remote_code=trust
         )
-        if hasattr(self.model, "generate_from_batch") or not hasattr(self.processor, "image_processor"):
-            raise VlmcapError(
-                f"{self.name} does not take images in transformers' usual way. "
-                "Serve it with vLLM or the like, and name it as openai:NAME,base_url=URL."
-            )
         if "disk" in (getattr(self.model, "hf_device_map", None) or {}).values():
             warn(
                 f"{self.name} does not fit in memory, so part of it is read from disk for every token, which is very slow."
@@ -163,7 +167,7 @@ class TransformersBackend(_Checkpoint):
         self._stops = stops if isinstance(stops, list) else [stops]
         added = tokenizer.added_tokens_decoder.items()
         self._hidden = {number for number, token in added if token.special and not _KEPT.search(str(token))}
-        self.reads = ["system"] * has_system_role(self.processor)
+        self.reads = ["system"] if has_system_role(self.processor) else []
         self._set_tiling()
 
     def _set_tiling(self) -> None:
@@ -182,7 +186,8 @@ class TransformersBackend(_Checkpoint):
 
     def _plain_inputs(self, questions: Sequence[Question]) -> Any:
         kind, images = self.source.kind, [question.image for question in questions]
-        if not (text := text_to_continue(kind, questions[0].prompt)):
+        text = text_to_continue(kind, questions[0].prompt)
+        if not text:
             warn(f"{self.name} is a captioner that follows no instruction, so it is not shown the prompt.")
         texts = None if kind == "vision-encoder-decoder" else [text] * len(images)
         inputs = self.processor(images=images, text=texts, return_tensors="pt", **self._image_options)

@@ -75,7 +75,8 @@ class Judging:
 
     def _stamps(self, judge: Judge, hashes: Mapping[Path, str]) -> dict[str, str]:
         """The plan's hash for each item on which `judge` rules as was planned."""
-        if not (plan := self.plan):
+        plan = self.plan
+        if not plan:
             return {}
         # A frozen plan may not name a provider's limit on images.
         released = {key: value for key, value in judge.settings.items() if key != "image_limit"}
@@ -88,7 +89,8 @@ class Judging:
             for item in self.items
             if kept and planned.get(item.id) == (item.row, hashes[item.path])
         }
-        if changed := [item.id for item in self.items if item.id not in stamps]:
+        changed = [item.id for item in self.items if item.id not in stamps]
+        if changed:
             what = f"the items {listing(changed, 3)} differ" if kept else "its settings differ"
             warn(f"{judge.name}: {what} from the plan, so results will be marked exploratory.")
         return stamps

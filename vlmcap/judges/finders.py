@@ -247,7 +247,8 @@ class Supplied(Finder):
 
     def _seen(self, query: Query, name: str) -> Seen:
         (phrase,) = query.phrases
-        if (cells := self.rows.get((name, phrase))) is None:
+        cells = self.rows.get((name, phrase))
+        if cells is None:
             return Seen(problem=f"The file has no row for {quoted(phrase)} in this image.")
         try:
             image = load_image(query.path)

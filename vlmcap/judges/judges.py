@@ -130,7 +130,8 @@ def _ruling(
 ) -> Ruling:
     answers = [*filter(None, [parts]), *(seen for _, own in views for seen in own)]
     replies = [seen.reply for seen in answers if seen.reply]
-    if problem := next((seen.problem for seen in answers if seen.problem), None):
+    problem = next((seen.problem for seen in answers if seen.problem), None)
+    if problem:
         return Ruling(None, problem, replies=replies)
     found = [
         [thing.within(crop) if crop else thing for seen in own for thing in seen.found] for crop, own in views
@@ -153,9 +154,8 @@ def _beyond(item: Item, finder: Finder, method: Method) -> Ruling | None:
     if not item.check.terms:
         return Ruling(None, "The claim names no object to look for.")
     phrases = [*map(method.noun, item.check.terms), *filter(None, [item.check.within])]
-    if unknown := [
-        phrase for phrase in phrases if finder.classes is not None and phrase not in finder.classes
-    ]:
+    unknown = [phrase for phrase in phrases if finder.classes is not None and phrase not in finder.classes]
+    if unknown:
         return Ruling(None, f"Not among this judge's classes: {listing(unknown)}.")
     return None
 
@@ -187,7 +187,8 @@ def by_reading(items: Sequence[Item], run: Run, finder: Finder, method: Method) 
     read = _whole_images([(item, ()) for item in items if item.check.kind == "text"], run, finder, method)
 
     def ruling(item: Item) -> Ruling:
-        if (seen := read.get(item.id, Seen(problem="OCR decides text checks only."))).problem:
+        seen = read.get(item.id, Seen(problem="OCR decides text checks only."))
+        if seen.problem:
             return Ruling(None, seen.problem)
         missing = missing_words(words_of(item.check.text), [line.label for line in seen.found])
         if missing:
@@ -199,7 +200,8 @@ def by_reading(items: Sequence[Item], run: Run, finder: Finder, method: Method) 
 # %% ../../nbs/lib/judges/judges.ipynb #7c042448
 def question(item: Item) -> tuple[str, bool]:
     """What to ask, and whether *yes* passes."""
-    if own := item.row.get("question"):
+    own = item.row.get("question")
+    if own:
         return f"{own} Answer yes or no.", True
     if item.check.kind == "negation" and not item.check.within:
         things = " or ".join(plural(term.phrase) for term in item.check.terms)
@@ -249,7 +251,8 @@ class VerdictTable:
         if self.key[0] == "image":
             names = match_images((key[0] for key in keys), {key[0] for key in self.verdicts})
             keys = [(names.get(key[0], key[0]), *key[1:]) for key in keys]
-        if several := [key[0] for key, n in Counter(keys).items() if n > 1 and key in self.verdicts]:
+        several = [key[0] for key, n in Counter(keys).items() if n > 1 and key in self.verdicts]
+        if several:
             raise VlmcapError(
                 f"{self.name} has one verdict for the several checks of {quoted(several[0])}. Add a column check."
             )

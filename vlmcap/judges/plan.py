@@ -68,7 +68,8 @@ def freeze(
     for column in filter(None, [design.cluster, *design.by]):
         check_choice("column", header_key(column), rows[0])
     tuning = match_images(design.tuning, files)
-    if unknown := [image for image in design.tuning if image not in tuning]:
+    unknown = [image for image in design.tuning if image not in tuning]
+    if unknown:
         raise VlmcapError(f"These tuning images are not among the items: {listing(unknown)}.")
     if credentials_in([specs, options]):
         warn(
@@ -90,7 +91,8 @@ def read_plan(source: PathLike | Plan) -> Plan:
     """The plan in a file. One that was edited still opens, with a warning."""
     if isinstance(source, Plan):
         return source
-    content = read_json(path := as_path(source))
+    path = as_path(source)
+    content = read_json(path)
     if not (isinstance(content, dict) and isinstance(content.get("format_version"), int)):
         raise VlmcapError(f"{path} is not a plan. Make one with vlmcap judge plan.")
     check_version(path, content["format_version"], PLAN_FORMAT)
@@ -105,7 +107,8 @@ def save_plan(plan: Plan, path: Path) -> Plan:
     if not path.exists():
         write_file(path, json.dumps(plan.model_dump(), indent=1) + "\n")
         return plan
-    if (old := read_plan(path)).model_copy(update={"frozen_at": plan.frozen_at}).content_hash != plan.hash:
+    old = read_plan(path)
+    if old.model_copy(update={"frozen_at": plan.frozen_at}).content_hash != plan.hash:
         raise VlmcapError(f"{path} holds a different plan, which stays frozen. Name another file.")
     return old
 

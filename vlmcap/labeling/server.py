@@ -69,7 +69,8 @@ class View:
         """An answer, or a skip, with enough of what it was about to recognise it."""
         chosen = next((one for one in self.choices if one.value == answer), Choice("", answer or "Skip", ""))
         has_cards = any(one.text for one in self.choices)
-        if not (about := " ".join(((chosen.text or "") if has_cards else self.question).split())):
+        about = " ".join(((chosen.text or "") if has_cards else self.question).split())
+        if not about:
             return chosen.label
         return f"{chosen.label} – “{about[:70]}{'…' * (len(about) > 70)}”"
 
@@ -193,7 +194,8 @@ class _Labeller:
         task.refresh(store)
         ticket = store.next(self.name, task.size, task.slot, task.deal)
         state = store.progress(self.name, task.size, task.overlap) | outcome
-        if said := self.said(state["last"]):
+        said = self.said(state["last"])
+        if said:
             state["recorded"] = f"Recorded: {said}"
         if ticket:
             state |= {"ticket": ticket.token, "view": asdict(task.view(ticket.item))}
@@ -278,7 +280,8 @@ def make_app(
         return encode_image(load_image(path, max_side=3000))
 
     def image(request: Request) -> Response:
-        if (item := store.item(request.path_params["ticket"])) is None:
+        item = store.item(request.path_params["ticket"])
+        if item is None:
             return Response(status_code=404)
         path = task.image(item)
         return Response(picture(path, file_stamp(path)), media_type="image/jpeg")
@@ -351,7 +354,8 @@ class Page(AbstractContextManager["Page"]):
     ) -> None:
         self.path, self._shown_in = as_path(out), None
         with ExitStack() as opened:
-            opened.enter_context(store := LabelStore(self.path, clock=clock))
+            store = LabelStore(self.path, clock=clock)
+            opened.enter_context(store)
             task.attach(store)
             secret = store.remember("link", secrets.token_urlsafe(18)) if host else None
             organiser = store.remember("organiser's link", f"organiser-{secrets.token_urlsafe(18)}")
@@ -403,6 +407,7 @@ class Page(AbstractContextManager["Page"]):
 
     def _ipython_display_(self) -> None:
         """Once for each cell, whether or not the page is also its last value."""
-        if (shell := kernel_shell()) and self._shown_in != shell.execution_count:
+        shell = kernel_shell()
+        if shell and self._shown_in != shell.execution_count:
             self._shown_in = shell.execution_count
             shell.display_pub.publish({"text/html": self._repr_html_(), "text/plain": repr(self)})

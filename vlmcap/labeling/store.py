@@ -100,7 +100,8 @@ class LabelStore(StoredLabels):
 
     def _fill(self, slot: int) -> None:
         """Count a spare answer if the slot has room, and take back a ticket that it has no room for."""
-        if (wanted := self._wanted(slot)) > 0 and (spare := self._tickets("spare", slot=slot)):
+        wanted = self._wanted(slot)
+        if wanted > 0 and (spare := self._tickets("spare", slot=slot)):
             self._move(spare[0], "answered")
         elif wanted < 0 and (held := self._tickets("open", slot=slot)):
             self._move(held[-1], "lapsed")
@@ -234,7 +235,8 @@ class LabelStore(StoredLabels):
             for slot, item, answer, seconds in labels:
                 token, shown = json.dumps([judge, slot]), json.dumps(item)
                 query = "SELECT item, answer FROM tickets WHERE ticket = ? AND state = 'answered'"
-                if old := self.rows(query, token):
+                old = self.rows(query, token)
+                if old:
                     if not answer or tuple(old[0]) == (shown, answer):
                         continue
                     displaced += 1

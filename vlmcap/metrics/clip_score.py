@@ -177,7 +177,8 @@ def image_scores(
     for name, captions in aligned.systems.items():
         texts = [text.strip() for text in captions]
         scores, cut = embedding_scores(embedder, metrics, texts, vectors, aligned.references)
-        if truncated := int(cut.sum()):
+        truncated = int(cut.sum())
+        if truncated:
             warn(f"{name}: {counted(truncated, 'caption')} too long for {model}, which read only the start.")
         said = list(map(bool, texts))
         found.append(({metric: mean_of(np.where(said, own, 0)) for metric, own in scores.items()}, truncated))

@@ -63,9 +63,11 @@ class CiderReward:
                 f"There are {counted(len(images), 'id')} for {counted(len(captions), 'text')}. "
                 "Repeat an image's id for each of its samples."
             )
-        if odd := [text for text in captions if not isinstance(text, str)]:
+        odd = [text for text in captions if not isinstance(text, str)]
+        if odd:
             raise VlmcapError(f"A caption must be text, not {quoted(odd[0])}. Decode it first.")
-        if unknown := [image for image in images if image not in self._positions]:
+        unknown = [image for image in images if image not in self._positions]
+        if unknown:
             raise VlmcapError(
                 f"There are no references for {listing(dict.fromkeys(unknown), 5)}. "
                 f"The references have ids such as {quoted(next(reversed(self._positions)))}."

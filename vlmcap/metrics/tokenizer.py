@@ -169,7 +169,8 @@ def _compiled() -> list[tuple[re.Pattern[str], Rewrite]]:
 def _lex(text: str) -> list[str]:
     tokens, position = [], 0
     while position < len(text):
-        if plain := _PLAIN.match(text, position):
+        plain = _PLAIN.match(text, position)
+        if plain:
             token, position = plain[1] or "", plain.end()
         else:
             matches = [

@@ -28,7 +28,8 @@ from ..settings import DEFAULTS, Settings, bundled
 # %% ../../nbs/lib/pipeline/profile.ipynb #501a33c0
 def expand(pattern: str) -> list[str]:
     """`a.{png,pdf}` as `a.png` and `a.pdf`."""
-    if not (group := re.search(r"\{([^{}]*)\}", pattern)):
+    group = re.search(r"\{([^{}]*)\}", pattern)
+    if not group:
         return [pattern]
     before, after = pattern[: group.start()], pattern[group.end() :]
     return [name for choice in group[1].split(",") for name in expand(before + choice.strip() + after)]
@@ -113,7 +114,8 @@ def read_profile(profile: str | Path, settings: Settings) -> list[Entry]:
         for k, entry in enumerate(entries)
         if not any(entry.file != later.file and entry.spec == later.spec for later in entries[k + 1 :])
     ]
-    if twice := repeated(entry.spec.name for entry in entries):
+    twice = repeated(entry.spec.name for entry in entries)
+    if twice:
         raise VlmcapError(f"{entries[-1].file}: two steps are called {listing(twice)}. Rename one.")
     return entries
 
@@ -160,7 +162,8 @@ def read_notebook(path: Path) -> Notebook:
                     ast.Name(name), _, ast.expr() as value
                 ):
                     defaults[name] = ast.literal_eval(value)
-                    if listed := re.search(r"# one of: (.+)", tagged[0].splitlines()[node.lineno - 1]):
+                    listed = re.search(r"# one of: (.+)", tagged[0].splitlines()[node.lineno - 1])
+                    if listed:
                         choices[name] = [choice.strip() for choice in listed[1].split(",")]
     except (SyntaxError, ValueError) as error:
         raise VlmcapError(f"{path}: the parameters cell may only assign literal values.") from error
@@ -258,14 +261,16 @@ def _existing(written: str, entry: Entry, settings: Settings) -> Path:
 def _input(
     written: str, entry: Entry, settings: Settings, target: Settings, coming: list[Path], skipped: list[Path]
 ) -> Path:
-    if name := dataset_name(written):
+    name = dataset_name(written)
+    if name:
         return dataset_path(name)
     made = _tidy(target.destination(written, target.root))
     if any(file.is_relative_to(made) for file in coming) or any(
         file.is_relative_to(made) and file.exists() for file in skipped
     ):
         return made
-    if not (path := _existing(written, entry, settings)).exists():
+    path = _existing(written, entry, settings)
+    if not path.exists():
         raise VlmcapError(
             f"{entry.file}, step {quoted(entry.spec.name)}: the input {path} does not exist, "
             "and no earlier step of this run writes it."
@@ -284,7 +289,8 @@ def _notebook(entry: Entry, settings: Settings) -> tuple[StepSpec, Notebook]:
             f"{where}: there is no notebook {quoted(spec.notebook)} beside the profile or in {path.parent}."
         )
     notebook = read_notebook(path)
-    if twice := spec.parameters.keys() & {*spec.inputs, "out"}:
+    twice = spec.parameters.keys() & {*spec.inputs, "out"}
+    if twice:
         raise VlmcapError(f"{where}: {listing(sorted(twice))} is given twice. Remove it from parameters.")
     check_parameters(notebook, {**spec.parameters, **spec.inputs, "out": spec.out}, where)
     paths = {
@@ -292,9 +298,10 @@ def _notebook(entry: Entry, settings: Settings) -> tuple[StepSpec, Notebook]:
         for name, value in (notebook.defaults | spec.parameters).items()
         if name != "out" and str(value).startswith(("$data/", "$figures"))
     }
-    if untracked := [
+    untracked = [
         name for name, value in spec.parameters.items() if str(value).startswith(("$data", "$figures"))
-    ]:
+    ]
+    if untracked:
         raise VlmcapError(
             f"{where}: {untracked[0]} is a path. Give it under inputs, so that it is checked and tracked."
         )
@@ -332,7 +339,8 @@ def plan(profile: str | Path, settings: Settings, target: Settings, only: str | 
         spec, notebook = _notebook(entry, settings)
         out = _tidy(target.destination(spec.out, target.root))
         outputs = [out / name for name in spec.outputs]
-        if twice := set(outputs) & {*coming, *skipped}:
+        twice = set(outputs) & {*coming, *skipped}
+        if twice:
             raise VlmcapError(
                 f"{entry.file}, step {quoted(spec.name)}: an earlier step writes {min(twice)} too."
             )

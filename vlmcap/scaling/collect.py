@@ -268,7 +268,8 @@ def _write_tables(
     runs, captions = {run.name: run for run in results}, {}
     for name in runs:
         try:
-            captions[name] = dict(json.loads((path := out / name / "test_captions.json").read_bytes()))
+            path = out / name / "test_captions.json"
+            captions[name] = dict(json.loads(path.read_bytes()))
         except (OSError, ValueError, TypeError):
             raise VlmcapError(
                 f"{path} is missing or damaged. Delete {path.parent} to train that run again."

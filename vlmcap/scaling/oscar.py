@@ -159,7 +159,8 @@ def beam_search(
         parent, word = index // chances.shape[-1], index % chances.shape[-1]
         ending = ((word == end) | (step == max_tokens))[:, :beam]
         for row, rank in (ending & (top[:, :beam] / step > best_score[active, None])).nonzero().tolist():
-            if (score := top[row, rank] / step) > best_score[image := int(active[row])]:
+            score = top[row, rank] / step
+            if score > best_score[image := int(active[row])]:
                 words = [*tokens[row, parent[row, rank], 1:].tolist(), int(word[row, rank])]
                 best[image], best_score[image] = [token for token in words if token != end], score
         ended[active] += ending.sum(dim=1)
@@ -396,7 +397,8 @@ class Trainer:
             )
             for step, batch in enumerate(batches, epoch * len(batches))
         ]
-        if not math.isfinite(loss := sum(losses) / len(losses)):
+        loss = sum(losses) / len(losses)
+        if not math.isfinite(loss):
             raise VlmcapError(f"Training diverged in epoch {epoch + 1}. Lower the learning rate.")
         return {"epoch": epoch + 1, "loss": loss, "seconds": time.perf_counter() - start, "val_cider": None}
 
