@@ -99,6 +99,7 @@ NLI_MODEL = "cross-encoder/nli-deberta-v3-xsmall"
 class TextEmbedder(Embedder):
     """A sentence embedding model, whose vector is the mean over the tokens."""
 
+    is_clip = False
     _needs_lower_case = False
     _class = "AutoModel"
 

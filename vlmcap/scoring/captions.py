@@ -109,14 +109,14 @@ def compare_captions(
     Parameters
     ----------
     systems
-        What `caption` gives, or any table with a `model` column; a file or folder for each model; or a mapping from names
-        to captions.
+        A file or folder for each model, or a table with a `model` column, such as `caption` gives. In Python also a
+        mapping from names to captions.
     references
         People's captions: `{id: [texts]}`, COCO's forms, Karpathy's, Flickr8k's, a folder of text files or a table.
         By default those in the captions' own table.
     metrics
-        By default BLEU, ROUGE-L, CIDEr-D, METEOR if it is installed, `chair` with `objects`, `grounded` with a `judge`,
-        and otherwise with `images` the embedding scores. Long captions also have `length` and `claims`.
+        Any of bleu, meteor, rouge_l, cider, spice, spice_lite, clip_cosine, clip_score and ref_clip_score, and for long
+        captions length, chair, claims and grounded. By default the usual ones for the inputs that are given.
     images
         The images, for the embedding scores, the judge and the report.
     cluster
@@ -142,7 +142,7 @@ def compare_captions(
     nli_model
         The entailment model of `claims`, by name or folder.
     judge
-        For `grounded`, one judge as in `run_judges`.
+        For `grounded`, one judge: hf:REPO, openai:NAME, detector:REPO and others.
     dry_run
         Score nothing, and return the table of the judge's calls that are still to make.
     settings
