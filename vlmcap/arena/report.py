@@ -205,12 +205,14 @@ def caption_cards(
     return cards
 
 
-def worst_cards(strengths: Strengths, cards: Mapping[str, Card]) -> tuple[pd.DataFrame | None, list[Card]]:
+def worst_cards(strengths: Strengths, cards: Mapping[str, Card]) -> tuple[pd.DataFrame, list[Card]]:
     """Each model's worst images, if the votes name any, and their cards with the strongest other model's caption."""
     try:
         worst = worst_images(strengths.votes)
     except VlmcapError:
-        return None, []
+        return pd.DataFrame(), []
+    if worst.empty:
+        return worst, []
     worst = worst.sort_values(
         "model", key=lambda models: -models.map(strengths.table["strength"]), kind="stable"
     )
