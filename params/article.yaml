@@ -7,12 +7,13 @@ steps:
     study: arena
     notebook: 14_arena_collect.ipynb
     parameters:
-      # A model that ships its own code runs only once you add ,trust_remote_code=true to it.
+      # A model that ships its own code runs only once you add ,trust_remote_code=true to it. One that also has an
+      # interface of its own is refused: serve it with vLLM, and name it as Molmo is named here.
       models:
         - openai:gpt-4o-2024-08-06,name=GPT-4o
         - gemini:gemini-1.5-pro,name=Gemini
         - anthropic:claude-3-5-sonnet-20241022,name=Claude
-        - hf:allenai/Molmo-72B-0924,name=Molmo
+        - openai:allenai/Molmo-72B-0924,name=Molmo,base_url=http://127.0.0.1:8000/v1
         - hf:Qwen/Qwen2-VL-72B-Instruct,name=Qwen
         - hf:OpenGVLab/InternVL2-Llama3-76B,name=InternVL
         - hf:nvidia/NVLM-D-72B,name=NVLM
