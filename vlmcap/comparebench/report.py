@@ -41,7 +41,7 @@ from vlmcap.figures.charts import (
 )
 from ..figures.page import Card, Text
 from ..files.images import load_image
-from ..files.tables import read_results
+from ..files.read import read_results
 from ..settings import bundled
 from ..stats.estimates import proportion
 
