@@ -305,6 +305,7 @@ def test_real_votes_raise_no_false_alarm(datasets, root):
         (CLEAN.assign(left=CLEAN.model_b), {}, "both 'model_a' and 'left'"),
         (case("tie-flag.csv").assign(tie=2), {}, "a tie flag is 0 or 1"),
         (case("win-counts.csv").assign(ties=-1), {}, "whole number"),
+        (case("win-counts.csv").assign(ties="n/a"), {}, "'n/a' in 'ties' is not a number"),
         (CLEAN.assign(winner="error"), {}, "no vote"),
         (CLEAN.assign(winner=1), {}, "--label 1=left"),
         (CLEAN, {"labels": {1: "lef"}}, "Did you mean 'left'"),

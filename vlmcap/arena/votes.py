@@ -60,7 +60,7 @@ ClusterLike = str | Sequence[str] | None
 
 # %% ../../nbs/lib/arena/votes.ipynb #05628b9b
 _TIES = ("tie", "tie_(bothbad)", "tie(bothbad)", "draw", "both_bad", "both_good", "a=b")
-_FLAGS = YES_NO | dict.fromkeys(["t", "x", *_TIES], 1.0) | dict.fromkeys(["f", "win"], 0.0)
+_FLAGS = YES_NO | dict.fromkeys(["t", "x", *_TIES], 1.0) | dict.fromkeys(["f", "win", ""], 0.0)
 _ITEMS = (
     "image_url",
     "question_id",

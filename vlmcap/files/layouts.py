@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import VlmcapError, warn
-from .cells import YES_NO, as_numbers, cell_text, cell_value, header_key, refuse
+from .cells import NOTHING, YES_NO, as_numbers, cell_text, cell_value, header_key, refuse
 from .grids import NoHeader, matches
 from .stores import MODEL, existing_labels, is_store
 from .tables import Sheet, Source
@@ -189,15 +189,8 @@ def nested_captions(source: Source) -> Sheet | None:
     return replace(source.sheet, frame=pd.concat([frame.drop(columns=column), inner], axis=1))
 
 # %% ../../nbs/lib/files/layouts.ipynb #0fcfc6f3
-SCORE_WORDS = YES_NO | {
-    "correct": 1.0,
-    "right": 1.0,
-    "c": 1.0,
-    "p": 0.5,
-    "incorrect": 0.0,
-    "wrong": 0.0,
-    "i": 0.0,
-}
+SCORE_WORDS = YES_NO | NOTHING | {"p": 0.5}
+SCORE_WORDS |= dict.fromkeys(["correct", "right", "c"], 1.0) | dict.fromkeys(["incorrect", "wrong", "i"], 0.0)
 SCORE_NAMES = [  # the first row that has any decides
     "score",
     "correct is_correct right hit exact_match accuracy acc acc_score anls relaxed_overall eval_score verifier_score",
