@@ -139,10 +139,10 @@ def _on_the_left(votes: Votes) -> Floats:
         raise VlmcapError(
             f"{votes.name} does not say which model was on the left, so side can't be controlled for."
         )
-    one_order = votes.marked("first_order", "")
-    if not one_order.any():
+    orders = votes.labels("first_order").array()
+    if orders.all():
         raise VlmcapError("Every vote was asked in both orders, so it has no side.")
-    return one_order.astype(float)
+    return np.array(orders == "", float)
 
 # %% ../../nbs/lib/arena/context.ipynb #09fc7d2f
 def covariates(votes: Votes, control: Sequence[str], captions: TableLike | None) -> Floats | None:

@@ -135,6 +135,8 @@ class Votes:
 
     def marked(self, role: str, value: str) -> Bools:
         """Which rows have that `value` in one of the columns that a store and its export have."""
+        if role not in self.rows:
+            return np.zeros(len(self.rows), bool)
         labels = self.labels(role)
         return np.array([header_key(name) == header_key(value) for name in labels.names]).take(labels.codes)
 
@@ -337,14 +339,16 @@ def _outcomes(rows: pd.DataFrame, count: Floats, winner_by: str, labels: Mapping
         as_labels(cells_of(rows, role), empty=False)
         for role in (["left", "right"] if sided else ["winner", "loser"])
     )
-    votes = Votes(*_number_models(*sides), np.ones(len(rows)), count, sided, rows)
+    votes = Votes(*_number_models(*sides), np.empty(0), count, sided, rows)
     if "winner" not in rows:
         return replace(votes, score=np.where(_tallies(rows).any(axis=1), 1.0, -1.0))
     if sided:
         votes = replace(votes, score=_scores(votes, winner_by, labels))
-    elif ties := [k for k, name in enumerate(votes.models) if header_key(name) in _TIES]:
-        problem = "a tie needs both models' names. Use the columns model_a, model_b and winner."
-        refuse(rows, np.isin(votes.first, ties) | np.isin(votes.second, ties), problem)
+    else:
+        votes = replace(votes, score=np.ones(len(rows)))
+        for k in (k for k, name in enumerate(votes.models) if header_key(name) in _TIES):
+            problem = "a tie needs both models' names. Use the columns model_a, model_b and winner."
+            refuse(rows, (votes.first == k) | (votes.second == k), problem)
     if "tie" in rows:
         refuse(
             rows,
@@ -777,10 +781,10 @@ def _on_the_left(votes: Votes) -> Floats:
         raise VlmcapError(
             f"{votes.name} does not say which model was on the left, so side can't be controlled for."
         )
-    one_order = votes.marked("first_order", "")
-    if not one_order.any():
+    orders = votes.labels("first_order").array()
+    if orders.all():
         raise VlmcapError("Every vote was asked in both orders, so it has no side.")
-    return one_order.astype(float)
+    return np.array(orders == "", float)
 
 # %% ../../nbs/lib/arena/votes.ipynb #80562aab
 def covariates(votes: Votes, control: Sequence[str], captions: TableLike | None) -> Floats | None:

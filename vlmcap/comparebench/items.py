@@ -5,19 +5,17 @@
 # %% auto #0
 __all__ = ['PAPER_NAMES', 'TASKS', 'COMPARISONS', 'ANSWERS', 'PERSON', 'PROPERTIES', 'INSTRUCTIONS', 'SCENES_ONLY', 'INDEX',
            'ITEM_FORMAT', 'RELEASE', 'is_comparebench', 'differently_asked', 'task_named', 'instructions',
-           'group_and_category', 'Item', 'rules_by_item', 'item_id', 'save_items', 'rotated', 'option_texts',
-           'role_texts', 'right_answers', 'letter_or_count', 'read_items']
+           'group_and_category', 'Item', 'rules_by_item', 'item_id', 'save_items', 'rotated', 'letter_or_count',
+           'read_items']
 
 # %% ../../nbs/lib/comparebench/items.ipynb #79c427cd
 import hashlib
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import takewhile
 from pathlib import Path
-from string import ascii_uppercase
 from typing import Any
 
 import pandas as pd
@@ -30,7 +28,7 @@ from ..files.cells import as_labels, cell_text, cell_value, refuse
 from ..files.images import ImagesLike, as_file, encode_image, image_files, kept_picture, load_image
 from ..files.read import Columns, Role, read, say
 from ..files.records import saved
-from ..files.tables import Source, Table, TableLike
+from ..files.tables import Source, TableLike
 from ..files.text import PathLike, as_path, beside, is_path, read_bytes, read_yaml
 from ..runtime import loading
 from ..scenes import LETTERS, grid_panels, lettered_dots, lettered_grid
@@ -223,81 +221,6 @@ def rotated(item: Item, turn: int) -> tuple[Path, str]:
         points = item.details["points"]
         picture = lettered_dots(load_image(item.details["unmarked"]), points[-turn:] + points[:-turn])
     return kept_picture(encode_image(picture)), LETTERS[(LETTERS.index(item.answer) + turn) % 4]
-
-# %% ../../nbs/lib/comparebench/items.ipynb #8bea0742
-_OPTION = re.compile(r"(?m)(?:^[ \t]{0,9}\(?| \()([A-Z])[).:][ \t]+(.+?)(?= \([A-Z]\) |$)")
-
-
-def _lettered(text: str) -> list[str]:
-    """The texts of the options that `text` ends with, if they are lettered from A."""
-    found = _OPTION.findall(text)
-    letters = "".join(letter for letter, _ in found)
-    run = letters[letters.rfind("A") :]
-    return (
-        [option.strip() for _, option in found[-len(run) :]]
-        if run[1:] and ascii_uppercase.startswith(run)
-        else []
-    )
-
-
-def _listed(cell: Any) -> list[str]:
-    """The options in a cell: a list, an object by letter, lettered lines, or just how many there are."""
-    value = cell_value(cell)
-    if isinstance(value, list | dict):
-        texts = [cell_text(one).strip() for one in (value.values() if isinstance(value, dict) else value)]
-        while texts and not texts[-1]:
-            texts.pop()
-        return bare if len(bare := _lettered("\n".join(texts))) == len(texts) else texts
-    text = cell_text(value).strip()
-    return [""] * int(text) if re.fullmatch("[0-9]{1,2}", text) else _lettered(text) or [text] * bool(text)
-
-
-def option_texts(table: Table) -> list[list[str]]:
-    """Each row's options, from the role `options`, the columns A, B, C…, or the `question` or `prompt`."""
-    cells: list[Any] = [None] * len(table)
-    lettered = (table.find(x, f"option_{x}", f"choice_{x}") for x in ascii_uppercase)
-    if "options" in table.roles:
-        cells = table.frame[table.roles["options"]].tolist()
-    elif len(found := [*takewhile(bool, lettered)]) > 1:
-        cells = table.frame[found].to_numpy().tolist()
-    rows = zip(cells, role_texts(table, "question"), role_texts(table, "prompt"), strict=True)
-    options = [_listed(cell) or _lettered(question) or _lettered(prompt) for cell, question, prompt in rows]
-    problem = "the options {} must be a list of 2 to 26 texts, as in JSON."
-    table.refuse([len(texts) == 1 or len(texts) > 26 for texts in options], problem, cells)
-    return options
-
-
-def role_texts(table: Table, role: str) -> list[str]:
-    """The column of a `role` that the table may lack."""
-    return table.texts(table.roles[role], allow_empty=True) if role in table.roles else [""] * len(table)
-
-# %% ../../nbs/lib/comparebench/items.ipynb #e159a55f
-def right_answers(table: Table, options: Sequence[Sequence[str]]) -> list[str]:
-    """Each row's right answer, as a capital letter or the digits of a count."""
-    cells = table.texts(table.column("answer"))
-
-    def letter(cell: str, texts: Sequence[str]) -> str:
-        form = r"\(?([A-Z])\)?\.?" + r"|\+?0*(\d{1,9})(?:[.,]0{1,2})?" * (not texts)
-        given = "".join(found.groups("")) if (found := re.fullmatch(form, cell.upper(), re.ASCII)) else ""
-        return given if not texts or given in ascii_uppercase[: len(texts)] else ""
-
-    def among(cell: str, names: Iterable[object]) -> str:
-        return next((x for x, name in zip(ascii_uppercase, names, strict=False) if str(name) == cell), "")
-
-    ways: list[Callable[[str, Sequence[str]], str]] = [
-        letter,
-        lambda cell, texts: among(cell, texts) or among(cell.casefold(), map(str.casefold, texts)),
-    ]
-    if any(cell == "0" and texts for cell, texts in zip(cells, options, strict=True)):
-        ways.append(lambda cell, texts: among(cell, range(len(texts))))
-    readings = [
-        [(way if texts else letter)(cell, texts) for cell, texts in zip(cells, options, strict=True)]
-        for way in ways
-    ]
-    answers = min(readings, key=lambda reading: reading.count(""))
-    problem = "the right answer {} is not a letter, a whole number or the text of one of the row's options."
-    table.refuse([not answer for answer in answers], problem, cells)
-    return answers
 
 # %% ../../nbs/lib/comparebench/items.ipynb #d91e433e
 RELEASE = "qiuzhangTiTi/CompareBench"

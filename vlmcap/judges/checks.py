@@ -36,7 +36,7 @@ from ..files.cells import as_labels, as_names, as_verdicts, header_key, refuse, 
 from ..files.images import ImagesLike, image_files
 from ..files.read import Columns, Role, cells_of, open_sheet, read, say, unused
 from ..files.records import RECORD_FORMAT
-from ..files.tables import Sheet, Table, TableLike
+from ..files.tables import Sheet, TableLike
 from ..files.text import plural, singular
 from ..stats.estimates import Bools
 
@@ -193,12 +193,9 @@ def read_checks(source: TableLike, columns: Columns = None) -> pd.DataFrame:
     return checks
 
 # %% ../../nbs/lib/judges/checks.ipynb #908cc101
-def read_items(source: TableLike | Table, images: ImagesLike, columns: Columns = None) -> list[Item]:
+def read_items(source: TableLike, images: ImagesLike, columns: Columns = None) -> list[Item]:
     """The checked items. One without an `item` is named by its image and its check."""
-    if isinstance(source, Table):
-        checks = source.frame if source.frame.attrs else read_checks(source.frame, {"image": "image"})
-    else:
-        checks = read_checks(source, columns)
+    checks = read_checks(source, columns)
     files = image_files(checks["image"], images)
     items: dict[str, Item] = {}
     for position, cells in enumerate(checks.to_numpy()):
@@ -278,23 +275,6 @@ class Verdicts:
     plans: set[str]
     tuning: "pd.Series[bool]"
     spare: Sheet  # the columns that nothing used
-
-    @property
-    def table(self) -> Table:
-        columns = self.rows.attrs["columns"]
-        cells = {columns[role]: self.rows[role].to_numpy() for role in self.rows}
-        cells |= {
-            role.removeprefix("column "): self.rows[role].to_numpy()
-            for role in columns
-            if header_key(role.removeprefix("column ")) not in map(header_key, cells)
-        }
-        known = {name: name for name in cells if name not in self.spare.frame}
-        return Table(
-            self.spare.frame.assign(**cells), self.name, str(self.rows.index.name).rpartition(" ")[2], known
-        )
-
-    def column(self, *names: str) -> "pd.Series[str]":
-        return pd.Series(self.table.optional(*names), self.given.index)
 
     @property
     def name(self) -> str:
