@@ -68,35 +68,32 @@ def _unnamed_scores(sheet: Sheet, taken: Mapping[str, str], alone: bool) -> list
     return found if len(found) == 1 or may_be_wide else []
 
 
-def _roles(
-    sheet: Sheet, columns: Mapping[str, str], groups: Mapping[str, str], alone: bool
-) -> dict[str, Role]:
-    """The roles of this table. A wide one has `score NAME` for each model, and its rows need no names."""
+def _read(sheet: Sheet, columns: Mapping[str, str], groups: Mapping[str, str], alone: bool) -> pd.DataFrame:
+    """The table by role. A wide one has `score NAME` for each model, and its rows need no names."""
+    check_columns([sheet], columns)
     roles = ROLES | {role: Role([name], shared=True, empty=role == "by") for role, name in groups.items()}
     if sheet.layout == "VLMEvalKit's results":  # its other ids are the benchmark's own
         roles["item"] = Role(["item"], ["index"])
-    roles["score"] = replace(ROLES["score"], names=sheet.facts.get("scores", ["score"]))
+    roles["score"] = replace(ROLES["score"], names=sheet.facts["scores"])
     taken = {role: str(cells.name) for role, cells in find_roles(sheet, roles, columns).items()}
     first = sheet.frame.iloc[:, 0]
     if "item" not in taken and str(first.name) not in taken.values() and _names_items(first):
         taken["item"] = str(first.name)
-        roles["item"] = Role([taken["item"]])
     scores = [] if "score" in taken else _unnamed_scores(sheet, taken, alone)
     if len(scores) == 1:
-        roles["score"] = replace(roles["score"], names=scores)
+        taken["score"] = scores[0]
     elif scores:
         score = roles.pop("score")
         roles |= {f"score {name}": replace(score, names=[name]) for name in scores}
         if taken.get("item") in (None, taken.get("cluster")):  # the images that cluster its rows are no names
             del roles["item"]
-    return roles
+    named = {role: name for role, name in {**columns, **taken}.items() if role in roles}
+    return read(sheet, roles, named, quiet=True)
 
 # %% ../../nbs/lib/comparison/scores.ipynb #4f23cb57
 def _rows(sheet: Sheet, columns: Mapping[str, str], groups: Mapping[str, str], alone: bool) -> pd.DataFrame:
     """A row for each score. A model or task that the table does not name is empty."""
-    check_columns([sheet], columns)
-    roles = _roles(sheet, columns, groups, alone)
-    rows = read(sheet, roles, {role: name for role, name in columns.items() if role in roles}, quiet=True)
+    rows = _read(sheet, columns, groups, alone)
     if "item" not in rows:
         rows["item"] = list(map(str, rows.index))
     for end in (0, len(rows) - 1):
@@ -110,7 +107,7 @@ def _rows(sheet: Sheet, columns: Mapping[str, str], groups: Mapping[str, str], a
         )  # one question is asked of many images
     if "model" not in rows and is_plain(sheet, "question"):
         rows["question"] = read(sheet, {"question": Role(empty=True)}, quiet=True)["question"].to_numpy()
-    scores = [role for role in roles if role.startswith("score")]
+    scores = [role for role in rows.columns if role.startswith("score")]
     refuse(rows, (rows[scores].abs() > 1e100).any(axis=1), "the score is too large to average.")
     about = rows.reindex(columns=["item", "model", "task", "by", "cluster", "question"], fill_value="")
     if "score" in rows:

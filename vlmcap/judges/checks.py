@@ -324,9 +324,12 @@ class Verdicts:
 
 # %% ../../nbs/lib/judges/checks.ipynb #ab585e09
 def _by_judge(
-    rows: pd.DataFrame, judges: Sequence[str], truth: Sequence[str]
+    rows: pd.DataFrame, judges: Sequence[str], fixed: Sequence[str]
 ) -> tuple[pd.DataFrame, Bools, dict[str, pd.DataFrame]]:
-    """A row for each item, which of the `rows` those are, and item × judge under each of `verdict`, `reason` and `plan`."""
+    """A row for each item, which of the `rows` those are, and item × judge under each of `verdict`, `reason` and `plan`.
+
+    The judges' rows of an item must agree in the `fixed` roles.
+    """
     if "item" not in rows and "image" not in rows:
         raise VlmcapError(f"{rows.attrs['name']} has no column 'item'. Name it with --column item=NAME.")
     asked = {name.casefold(): name for name in judges}
@@ -362,10 +365,7 @@ def _by_judge(
     first = ~said.duplicated("item").to_numpy()
     items = rows[first].copy()
     columns = rows.attrs["columns"]
-    agreed = {
-        columns.get(role)
-        for role in ("image", "check", "tuning", "truth", *(f"column {name}" for name in truth))
-    }
+    agreed = {columns.get(role) for role in fixed}
     for role in (role for role, column in columns.items() if column in agreed):
         cells = pd.Series(_texts(rows, role)).replace("", None)
         known = cells.groupby(said["item"]).transform("first")
@@ -461,7 +461,11 @@ def read_verdicts(
     ]
     spare = sheet.frame.loc[:, sheet.frame.columns.astype(str).isin(unused(sheet, used))]
     if long:
-        rows, first, grids = _by_judge(rows, judges, truth)
+        fixed = [
+            role for role in ("image", "check") if role in columns or header_key(taken.get(role)) == role
+        ]
+        fixed += ["tuning", "truth", *(f"column {name}" for name in truth)]
+        rows, first, grids = _by_judge(rows, judges, fixed)
         spare = spare[first]
     else:
         grids = _side_by_side(sheet, rows, {judge: columns.get(judge, judge) for judge in judges})
