@@ -18,7 +18,8 @@ import pandas as pd
 from PIL import Image
 
 from .items import ANSWERS, SCENES_ONLY, Item, read_items, rotated, rules_by_item
-from .scores import BenchScores, RepliesLike
+from .marking import RepliesLike
+from .scores import BenchScores
 from .scores import score_bench as _scored
 from ..errors import VlmcapError, checked, counted, listing, warn
 from ..files.images import ImagesLike, as_file
