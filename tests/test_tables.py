@@ -307,6 +307,11 @@ def test_several_sources_stack_and_a_name_need_only_be_in_one(tmp_path):
         read("a.csv", ROLES, {"image": "picture"}, elsewhere=True)
 
 
+@pytest.mark.parametrize("replies", [['[{"box": [1, 2, 3, 4]}]', "[]"], ["[]"]])
+def test_a_reply_that_spells_a_list_of_one_object_stays_text(replies):
+    assert read({"text": replies}, {"text": Role()})["text"].tolist() == replies
+
+
 def test_defaults_shared_roles_and_other_columns():
     roles = {"model": Role(kind="name"), "by": Role(["Model"], shared=True), "note": Role(default="")}
     rows = read({"model": ["a", "b"], "SPICE": ["0,5", "1"]}, roles, others=Role(kind="number"))

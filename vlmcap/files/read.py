@@ -155,6 +155,10 @@ def _typed(sheet: Sheet, cells: Column, role: Role) -> Any:
         return as_numbers(cells, whole=role.kind == "count", empty=empty, mark=mark, words=role.words)
     if role.kind == "verdict":
         return as_verdicts(cells, role.words).array()
+    if cells.dtype == object and all(cell is None or isinstance(cell, Mapping) for cell in cells):
+        written = sheet.column(str(cells.name))  # a reply such as [{"box": …}] is text, and no list of one
+        if written is not None and isinstance(written.iloc[0], str):
+            cells = written
     return (as_names if role.kind == "name" else as_labels)(cells, empty=empty).array()
 
 
