@@ -90,8 +90,14 @@ def test_one_label_never_holds_two_served_models(provider, pictures, cli):
     assert served(lines()) == served(vlmcap.caption("pictures", "openai:x")) == {"openai:x": ["june"] * 4}
     provider.then = served_by("july")
     cli("caption", "pictures/00.png", "--model", "openai:x", "--cache", "other.sqlite")
+    assert served(lines()) == {"openai:x": ["june"] * 4, "openai:x@july": ["july"]}
+    cli("caption", "pictures/00.png", "--model", "openai:x", "--refresh")
     assert served(lines()) == {"openai:x": ["july"]}
-    assert lines("captions.earlier.jsonl")["revision"].value_counts().to_dict() == {"june": 6, "may": 2}
+    assert lines("captions.earlier.jsonl")["revision"].value_counts().to_dict() == {
+        "june": 6,
+        "may": 2,
+        "july": 1,
+    }
 
 
 def test_a_swap_in_the_midst_of_a_benchmark_an_audit_or_a_vote(provider, pictures):
@@ -114,6 +120,40 @@ def test_a_swap_in_the_midst_of_a_benchmark_an_audit_or_a_vote(provider, picture
     votes = vlmcap.export("votes.sqlite").set_index("judge")["judge_revision"]
     assert votes.to_dict() == {"openai:x": "may", "openai:x@june": "june"}
     assert len(votes) == 2
+    vlmcap.vote(captions, "pictures", auto="openai:x", refresh=True)
+    assert vlmcap.export("votes.sqlite")["judge"].tolist() == ["openai:x@june"] * 3
+    cats = captions.assign(text="A cat sits on a mat.")
+    with pytest.raises(VlmcapError, match="can't pool"):
+        vlmcap.compare_captions(cats, images="pictures", judge="openai:x", **swapping(1, "Yes"))
+
+
+def test_a_new_study_gives_the_label_to_todays_model(provider, pictures):
+    provider.script, provider.then = [served_by("may")], served_by("june")
+    vlmcap.caption(pictures(2) / "00.png", "openai:x", out="first.jsonl")
+    assert served(vlmcap.caption("pictures/01.png", "openai:x", out="second.jsonl")) == {"openai:x": ["june"]}
+
+
+def test_a_refresh_that_the_budget_cuts_short_is_finished_by_a_plain_run(provider, pictures, cli):
+    command = ["caption", pictures(12), "--model", PRICED]
+    cli(*command)
+    provider.script = [401]
+    assert cli(*command, "--refresh").status == 2  # a refresh that never begins sets nothing aside
+    assert "came from the cache" in cli(*command).err
+    provider.text = lambda body: "A dog."
+    provider.requests.clear()
+    ran = cli(*command, "--refresh", "--budget", 0.01)
+    assert (ran.status, "without --refresh" in ran.err, 0 < len(provider.requests) < 12) == (1, True, True)
+    assert (cli(*command).status, set(lines()["text"]), len(provider.requests)) == (0, {"A dog."}, 12)
+
+
+def test_a_flagged_account_is_no_refusal(provider, pictures, cli):
+    provider.then = 403, {"error": {"message": "Your account has been flagged for review."}}
+    assert cli("caption", pictures(3), "--model", "openai:x").refused("turned away")
+
+
+def test_a_reply_that_the_extractor_never_read_is_failed_and_not_wrong(provider):
+    replies = pd.DataFrame({"item": [1, 2, 3], "model": "m", "answer": "B", "text": ["B", "B", "Hmm, hard."]})
+    assert vlmcap.score_bench(replies, extractor=PRICED, budget=0).table["accuracy"].iloc[0] == 1
 
 
 @pytest.mark.parametrize("trouble", [["--retries", 0], ["--budget", 0]])

@@ -119,7 +119,10 @@ def test_no_command_writes_a_credential(prefix, as_flags, colleague, pictures, c
     assert leaks(*(one.out + one.err for one in ran)) == []
     verdicts = [json.loads(line) for line in Path("verdicts.jsonl").read_text().splitlines()]
     assert {verdict["plan"] for verdict in verdicts} == {ran[3].out.strip()}
-    assert cli("judge", "run", "--plan", "plan.json", "--images", "pictures").status == 0
+    alone = cli("judge", "run", "--plan", "plan.json", "--images", "pictures")
+    assert (
+        alone.refused("is hidden") if prefix == "gemini" else alone.status == 0
+    )  # a header may choose the model
 
 
 @pytest.mark.parametrize("last_cell", ["print(models, options)", "raise KeyError(models)"])
@@ -173,10 +176,31 @@ def test_what_counts_as_a_credential(extra):
 
 
 def test_ordinary_options_and_texts_stay_as_they_are(provider, pictures):
-    extras = "extra.service_tier=flex,extra.stop_token_ids=[151643],extra.response_format.type=json_object"
-    provider.text = lambda body: "A photograph of https://me:pass@example.org/?key=value."
-    records = vlmcap.caption(pictures(1), f"openai:x,{extras},extra.prompt_cache_key=photograph")
-    assert records[["model", "text"]].iloc[0].tolist() == [f"openai:x,{extras}", provider.text(None)]
+    extras = ["service_tier=flex", "stop_token=STOP", "lora=checkpoint1500", "prompt_cache_key=city-archive"]
+    model = ",extra.".join(["openai:x", *extras])
+    provider.text = lambda body: "The city-archive has https://me:pass@example.org/?key=value."
+    assert vlmcap.caption(pictures(1), model)[["model", "text"]].iloc[0].tolist() == [
+        model,
+        provider.text(None),
+    ]
+
+
+def test_a_new_token_costs_no_call_and_a_suspect_still_tells_models_apart(provider, pictures):
+    for token in ("first-token", "second-token"):
+        assert vlmcap.caption(pictures(1), f"openai:x,extra.api_key={token}")["model"].item() == "openai:x"
+    assert len(provider.requests) == 1
+    adapters = [f"openai:x,extra.adapter={k}23e4567-e89b-12d3-a456-426614174000" for k in (1, 2)]
+    labels = vlmcap.caption("pictures", adapters)["model"]
+    assert (labels.nunique(), "e89b" in labels.sum(), len(provider.requests)) == (2, False, 3)
+
+
+def test_a_token_in_an_earlier_file_goes_when_the_file_is_next_written(provider, pictures):
+    model = f"openai:x,extra.api_key={TOKEN}"
+    (record,) = vlmcap.caption(pictures(1), model, prompts={"brief": "Describe it."}).to_dict("records")
+    record["settings"]["extra"] = {"api_key": TOKEN}
+    Path("out.jsonl").write_text(json.dumps(record | {"model": f"{model} · brief", "base_model": model}))
+    vlmcap.caption("pictures", model, prompts={"brief": "Describe it."}, out="out.jsonl")
+    assert (len(Path("out.jsonl").read_text().splitlines()), leaks()) == (1, [])
 
 
 @pytest.mark.parametrize("host", [None, "127.0.0.1"])

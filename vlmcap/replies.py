@@ -13,7 +13,7 @@ from string import ascii_uppercase
 from typing import Literal
 
 from .errors import VlmcapError, quoted
-from .files.records import split_reasoning
+from .files.reasoning import split_reasoning
 
 # %% ../nbs/lib/replies.ipynb #5d3240b6
 def without_reasoning(reply: object) -> str:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import pandas as pd
 
 from .errors import checked, in_prose
-from .files.records import flat, to_text
+from .files.formats import flat, to_text
 from .files.text import PathLike, as_path
 
 if TYPE_CHECKING:

@@ -28,8 +28,8 @@ from .datasets import is_own, locate
 from .errors import check_choice, warn
 from .figures.charts import PALETTE, interval_chart, matrix_chart, paper_style, reference_line
 from .figures.outputs import LEVEL, Claim, Outputs, contents_markdown
+from .files.formats import markdown_text, to_csv, to_markdown
 from .files.read import read_results
-from .files.records import markdown_text, to_csv, to_markdown
 from .files.text import PathLike, plural, read_json, write_file
 from .metrics.chair import read_vocabulary
 from .metrics.claims import find_support, mean_support

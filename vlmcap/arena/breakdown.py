@@ -340,7 +340,8 @@ def _voters(votes: Votes) -> np.ndarray:
 def by_models(people: Strengths) -> pd.DataFrame:
     """Model × judge: the strengths by `people`, and by each model whose votes were set aside."""
     strengths = {PEOPLE: people.table["strength"]}
-    if everyone := people.votes.everyone:
+    everyone = people.votes.everyone
+    if everyone:
         cast_by = _voters(everyone)
         for judge in sorted(set(cast_by) - {PEOPLE}):
             strengths[judge] = _table(everyone.take(cast_by == judge), Method(interval=None), {}, None)[

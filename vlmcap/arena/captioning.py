@@ -28,8 +28,9 @@ from vlmcap.errors import (
 from ..files import stores
 from ..files.captions import Catalogue, catalogue_of, match_images, read_model_captions
 from ..files.cells import header_key
+from ..files.formats import write_sheet
 from ..files.images import ImagesLike, find_images, image_files
-from ..files.records import Record, write_sheet
+from ..files.records import Record
 from ..files.stores import is_store
 from ..files.tables import TableLike
 from ..files.text import PathLike, as_path, beside, is_path, read_yaml, value_hash

@@ -6,6 +6,7 @@
 __all__ = ['JUDGE_QUESTION', 'JUDGE_PROMPT', 'Label', 'vote']
 
 # %% ../../nbs/lib/arena/collect.ipynb #b09cfc8d
+import json
 import sys
 from collections import defaultdict
 from collections.abc import Mapping
@@ -25,6 +26,7 @@ from vlmcap.errors import (
     printable,
     warn,
 )
+from ..files.credentials import public_spec
 from ..files.images import ImagesLike
 from ..files.stores import MODEL
 from ..files.tables import TableLike
@@ -74,10 +76,16 @@ class _ModelJudge:
     def __init__(self, arena: Arena, backend: Backend) -> None:
         self.arena = arena
         self.backend = backend
-        query = f"""SELECT slot, item, judge, answer FROM tickets WHERE labeller = '{MODEL}' AND state != 'replaced'
-            AND instr(judge || '@', ? || '@') = 1 ORDER BY slot"""
-        tickets = arena.store.rows(query, backend.label)
-        items = arena.store.items(query, backend.label)
+        counting = f"FROM tickets WHERE labeller = '{MODEL}' AND state != 'replaced'"
+        judges = [judge for (judge,) in arena.store.rows(f"SELECT DISTINCT judge {counting}")]
+        self.names = {judge for judge in judges if f"{public_spec(judge)}@".startswith(f"{backend.label}@")}
+        query = f"SELECT slot, item, judge, answer {counting} AND judge IN (SELECT value FROM json_each(?)) ORDER BY slot"
+        tickets = arena.store.rows(query, json.dumps(list(self.names)))
+        items = arena.store.items(query, json.dumps(list(self.names)))
+        revisions = (
+            items[slot].get("judge_revision") for slot, _, judge, _ in tickets if judge == backend.label
+        )
+        self.served = next(revisions, None)  # the model that has voted under the plain label
         self.deck = Deck(arena.arrivals, arena.schedule, arena.seed, items.values(), arena.options.gap)
         self.had = {
             slot: {key: item[key] for key in ("image", "left", "right")}
@@ -122,7 +130,7 @@ class _ModelJudge:
             if {first.status, second.status} <= {"ok", "truncated"} and first.model == second.model:
                 labels[first.model].append(_vote_of(slot, item, first, second))
         for judge, cast in labels.items():
-            self.arena.store.add_model_labels(judge, cast)
+            self.arena.store.add_model_labels(judge, cast, self.names)
             for label in cast:
                 self._count(judge, label)
         return sum(winner is not None for cast in labels.values() for _, _, winner, _ in cast)
@@ -135,7 +143,7 @@ def _habits(judge: str, votes: list[Item], contests: int) -> pd.DataFrame:
     cast = pd.DataFrame(vote for vote in votes if vote["winner"])
     if cast.empty:
         raise VlmcapError(
-            f"{judge} gave no vote: its calls failed or its answers could not be read. Try another model or --max-tokens."
+            f"{judge} gave no vote: its calls were not made, failed or were refused, or its answers could not be read."
         )
     unread = len(votes) - len(cast)
     if unread:
@@ -148,6 +156,8 @@ def _let_a_model_vote(arena: Arena, model: Model, run: Run) -> pd.DataFrame:
     steered = arena.schedule == "adaptive" or arena.options.until_clear
     with run:
         judge = _ModelJudge(arena, make_backend(model, run.options))
+        if judge.served:
+            run.served[judge.backend.label] = judge.served
         if not steered or run.refresh:
             judge.votes.clear()
         contests = {

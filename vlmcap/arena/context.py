@@ -52,7 +52,8 @@ def read_groups(votes: Votes, by: str, metadata: TableLike | None, image: str | 
     if len(names) > MAX_GROUPS:
         raise VlmcapError(f"{quoted(by)} has {len(names):,} values, and the limit is {MAX_GROUPS} groups.")
     codes = pd.Index(names).get_indexer(pd.Index(labels.names)).take(labels.codes)
-    if left_out := votes.count[codes < 0].sum():
+    left_out = votes.count[codes < 0].sum()
+    if left_out:
         warn(f"{source} gives no {quoted(by)} for {counted(left_out, 'vote')}. They are in no group.")
     return Labels(codes, names)
 

@@ -37,8 +37,8 @@ from vlmcap.figures.charts import (
 )
 from ..figures.page import MAX_CARDS, Card, Text
 from ..files.captions import match_images
+from ..files.formats import to_records
 from ..files.images import ImagesLike, image_files
-from ..files.records import to_records
 from ..result import Leader, find_leader
 from ..stats.bradley_terry import win_probability
 

@@ -192,7 +192,8 @@ def looks(
         dealt[k] = (image, first, second)
         scores[k] = quality[image, first] - quality[image, second] > luck[k]
         dealer.record(first, second, scores[k])
-        if (cast := k + 1) % every == 0 or cast == votes:
+        cast = k + 1
+        if cast % every == 0 or cast == votes:
             rows = count_contests(len(theta), dealt[:cast, 1], dealt[:cast, 2], scores[:cast], np.ones(cast))
             decision = decide(names, rows, {"image": dealt[:cast, 0]}, gap=gap, images=images)
             yield decision, rows, dealt[:cast, 0]

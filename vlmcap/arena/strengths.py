@@ -261,7 +261,8 @@ def _interval_doubts(models: list[str], method: Method, spread: Spread, tests: U
     if spread.refits_with_prior and not method.used_prior:
         refits = counted(spread.refits, "resample")
         yield f"{spread.refits_with_prior:,} of {refits} had no finite fit, and used a weak prior."
-    if lone := [models[k] for k in np.flatnonzero(spread.units_seen[: len(models)] < 2)]:
+    lone = [models[k] for k in np.flatnonzero(spread.units_seen[: len(models)] < 2)]
+    if lone:
         unit = (method.cluster or "vote").replace(",", " or ")
         yield f"No interval can be had for {listing(lone)}, seen in only one {unit}."
     if method.cluster and method.units < 5 and (tests.p_holm < 1 - method.level).any():

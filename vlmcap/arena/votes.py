@@ -520,7 +520,8 @@ def _read_one(
         for role, column in votes.columns.items()
         if role in ROLES and role in rows and role != "cluster"
     }
-    if clusters := _cluster_roles(votes, cluster):
+    clusters = _cluster_roles(votes, cluster)
+    if clusters:
         taken["cluster"] = ",".join(clusters)
     if sheet.path:
         say(rows[keep], taken, left_out)
@@ -571,7 +572,8 @@ def _warn_twice(votes: Votes, parts: Sequence[Votes]) -> None:
     sourced = stamps.assign(part=np.repeat(range(len(parts)), [len(part.rows) for part in parts]))
     timed = sourced[stamps["time"] != ""].drop_duplicates().duplicated(stamps.columns).sum()
     copied = sum(len(one.rows) for one, other in combinations(parts, 2) if one.rows.equals(other.rows))
-    if twice := timed or copied:
+    twice = timed or copied
+    if twice:
         warn(
             f"{counted(twice, 'vote')} seem to be in two of the sources, and would count twice. Leave one out."
         )
@@ -581,7 +583,8 @@ def _merged(parts: Sequence[Votes]) -> Votes:
     pairs = np.vstack([np.array(part.models, object)[np.c_[part.first, part.second]] for part in parts])
     captions = [list(row) for row in dict.fromkeys(tuple(row) for part in parts for row in part.captions)]
     written = Counter((image, model) for image, model, _ in captions)
-    if mixed := sorted({model for (_, model), n in written.items() if n > 1}):
+    mixed = sorted({model for (_, model), n in written.items() if n > 1})
+    if mixed:
         warn(f"The stores hold different captions by {listing(mixed)}, though a name counts as one model.")
     votes = Votes(
         *_number_models(*(as_labels(pd.Series(side)) for side in pairs.T)),
@@ -649,6 +652,7 @@ def read_votes(
     votes = _merged(parts) if len(parts) > 1 else parts[0]
     votes = _by_voters(votes, "all" if judges and voters == "auto" else voters)
     kept = set(map(str.casefold, votes.models))
-    if absent := sorted({name for names in models for name in names if name.casefold() not in kept}):
+    absent = sorted({name for names in models for name in names if name.casefold() not in kept})
+    if absent:
         warn(f"Left out for having no votes: {listing(absent)}.")
     return votes

@@ -30,7 +30,7 @@ def print_table(table: "pd.DataFrame | list[dict[str, Any]]", format: Format) ->
     """Print a table, or records as one. A file or a pipe gets the data as it is."""
     import pandas as pd
 
-    from vlmcap.files.records import to_csv, to_json, to_text
+    from vlmcap.files.formats import to_csv, to_json, to_text
 
     text = {"table": to_text, "csv": to_csv, "json": to_json}[format](pd.DataFrame(table))
     sys.stdout.write(printable(text) if sys.stdout.isatty() else text)

@@ -98,7 +98,8 @@ def choose(
         waiting = deque(turns)
         while waiting:
             number, greatest = waiting.popleft()
-            if members := find(number, greatest, lead):
+            members = find(number, greatest, lead)
+            if members:
                 waiting.append((number, greatest))
                 made.add((number, greatest, frozenset(members)))
                 uses.update(pools[number].names[k] for k in members)
@@ -373,7 +374,8 @@ def build_bench(
     records = None if name == SCENES else _records(source, images, columns, not all_boxes)
     offered = list(records or ["counting", "geometry", "spatial", "quantity"])
     chosen = list(dict.fromkeys(map(task_named, listed(tasks)))) or offered
-    if lacking := [task for task in chosen if task not in offered]:
+    lacking = [task for task in chosen if task not in offered]
+    if lacking:
         raise VlmcapError(f"{name} can make {listing(offered)} items, but not {listing(lacking)}.")
     units = {MARGINS[task] for task in chosen if task in MARGINS}
     if margin is not None and not (0 <= margin < math.inf and len(units) == 1):

@@ -152,14 +152,14 @@ def score_bench(
     return _scored(replies, columns=columns, cluster=cluster, by=by, level=level, extractor=read)
 
 
-def _readings(extractor: Any, settings: Mapping[str, Any], prompts: list[str]) -> list[str]:
+def _readings(extractor: Any, settings: Mapping[str, Any], prompts: list[str]) -> list[str | None]:
     model = extractor
     if isinstance(extractor, FunctionType | MethodType) and len(inspect.signature(extractor).parameters) == 1:
         model = {extractor.__name__: lambda image, prompt: extractor(prompt)}
     blank = as_file(Image.new("RGB", (64, 64), "white"))
     with Run(**settings) as run:
         replies = run.replies([Request("blank", blank, prompt) for prompt in prompts], model)
-    return [reply.text if reply.status in ("ok", "truncated") else "" for reply in replies]
+    return [{"error": None, "refused": ""}.get(reply.status, reply.text) for reply in replies]
 
 # %% ../../nbs/lib/comparebench/collect.ipynb #bb469d7d
 class Baseline(Task):

@@ -134,7 +134,8 @@ def instructions(tasks: set[str], prompts: PathLike | None = None) -> dict[str, 
         if not isinstance(text, str):
             raise VlmcapError(f"{prompts}: {quoted(name)} needs a text, alone or under base_prompt.")
         found[task_named(str(name))] = text.strip()
-    if missing := sorted(tasks - found.keys()):
+    missing = sorted(tasks - found.keys())
+    if missing:
         raise VlmcapError(
             f"{prompts} has no instruction for {listing(missing)}. Add one, or choose with --task."
         )
@@ -292,7 +293,8 @@ def _tasks(rows: pd.DataFrame, chosen: list[str]) -> list[str]:
         refuse(rows, [task not in TASKS for task in tasks], problem, rows["task"])
         return tasks
     for part in Path(rows.attrs["name"]).parts[:-3:-1]:
-        if found := [name for name in _SPLITS if name.lower() in part.lower()]:
+        found = [name for name in _SPLITS if name.lower() in part.lower()]
+        if found:
             return [_SPLITS[max(found, key=len)]] * len(rows)  # CompareTallyBench, and not TallyBench
     if len(chosen) != 1:
         raise VlmcapError(
@@ -372,7 +374,8 @@ def read_items(
         if not chosen or item.task in chosen
     ]
     items = {item.id: item for item in found}
-    if twice := [item.question for item in found if item.answer != items[item.id].answer]:
+    twice = [item.question for item in found if item.answer != items[item.id].answer]
+    if twice:
         raise VlmcapError(f"{name} has two right answers to {quoted(twice[0])} about one picture. Keep one.")
     if not items:
         raise VlmcapError(

@@ -76,7 +76,7 @@ def _joined(replies: RepliesLike, columns: Mapping[str, str] | None) -> pd.DataF
     return _people_merged(rows)
 
 # %% ../../nbs/lib/comparebench/marking.ipynb #92ce3377
-Extractor = Callable[[list[str]], Sequence[str]]
+Extractor = Callable[[list[str]], Sequence[str | None]]
 
 
 def _given(text: str, options: int, texts: tuple[str, ...]) -> str:
@@ -114,8 +114,11 @@ def marked_replies(
         left = rows[(given == "") & (said.map(without_reasoning).str.strip() != "")]
         questions = left["question"].where(left["question"] != "", left["prompt"])
         prompts = list(map(_prompt, questions, left["text"], left["options"], left["texts"]))
-        readings = pd.Series(extractor(prompts) if prompts else [], left.index, dtype=str)
-        readings = readings.replace(r"(?i)^\W*none\W*$", "", regex=True)  # no answer, and not a count of 0
+        readings = pd.Series(np.array(extractor(prompts) if prompts else [], object), left.index, dtype=str)
+        failed |= rows.index.isin(left.index[readings.isna()])  # not wrong: nobody has read them
+        readings = readings.fillna("").replace(
+            r"(?i)^\W*none\W*$", "", regex=True
+        )  # no answer, and not a count of 0
         given[left.index] = np.array(list(map(_given, readings, left["options"], left["texts"])), object)
         rows["model_labelled"] = rows.index.isin(left.index) & (given != "")
     # Two options with one text are one answer.

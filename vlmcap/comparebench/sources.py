@@ -184,25 +184,31 @@ def _span(year: int, month: int, day: int | None = None) -> Span:
 
 def _readings(text: str) -> dict[str, Span]:
     """What `text` means in each convention that fits it. A date that has one reading only is under an empty name."""
-    if found := re.fullmatch(r"(\d{4})[-/.:] ?(\d\d?)[-/.:] ?(\d\d?)\.?(?:[T ].*)?", text):
+    found = re.fullmatch(r"(\d{4})[-/.:] ?(\d\d?)[-/.:] ?(\d\d?)\.?(?:[T ].*)?", text)
+    if found:
         return {"": _span(*map(int, found.groups()))}
-    if found := re.fullmatch(r"(\d\d?)[-/. ]+(\d\d?)[-/. ]+(\d{4})(?:,? \d\d?:.*)?", text):
+    found = re.fullmatch(r"(\d\d?)[-/. ]+(\d\d?)[-/. ]+(\d{4})(?:,? \d\d?:.*)?", text)
+    if found:
         one, other, year = map(int, found.groups())
         readings = {}
         for order, month, day in [("day first", other, one), ("month first", one, other)]:
             with suppress(ValueError):
                 readings[order] = _span(year, month, day)
         return readings
-    if found := re.fullmatch(r"(\d{4})[-/](0[1-9]|1[0-2])", text):
+    found = re.fullmatch(r"(\d{4})[-/](0[1-9]|1[0-2])", text)
+    if found:
         year, month = int(found[1]), int(found[2])  # 1905-06 is June, or two years
         years = {"years": (year, year - year % 100 + month + 1)} if month > year % 100 else {}
         return {"a month": _span(year, month), **years}
-    if found := re.fullmatch(r"(\d{3,4}) ?(?:[-–—/]|to) ?(\d{2,4})", text):
+    found = re.fullmatch(r"(\d{3,4}) ?(?:[-–—/]|to) ?(\d{2,4})", text)
+    if found:
         first, last = int(found[1]), int(found[1][: -len(found[2])] + found[2])
         return {"years": (first, last + 1)} if first <= last else {}
-    if found := re.fullmatch(r"(\d{2,3}0)'?s", text):
+    found = re.fullmatch(r"(\d{2,3}0)'?s", text)
+    if found:
         return {"": (int(found[1]), int(found[1]) + (100 if found[1].endswith("00") else 10))}
-    if found := re.fullmatch(r"(-?\d{1,4})(?:[.,]0+)?", text):
+    found = re.fullmatch(r"(-?\d{1,4})(?:[.,]0+)?", text)
+    if found:
         return {"": (int(found[1]), int(found[1]) + 1)}
     if re.fullmatch(rf"\d\d?[-/. ]\d{{4}}|(?=.*\b\d{{4}}\b).{{0,20}}{_MONTH}.{{0,30}}", text):
         period = pd.Period(re.sub(r"[-/., ]+", " ", text))  # which knows whether it is a month or a day
@@ -230,7 +236,8 @@ def _spans(cells: "pd.Series[str]") -> list[Span]:
         text: {span for way, span in found.items() if way in shown or not shown & found.keys()}
         for text, found in readings.items()
     }
-    if unclear := [text for text, spans in fitting.items() if len(spans) > 1]:
+    unclear = [text for text, spans in fitting.items() if len(spans) > 1]
+    if unclear:
         problem = (
             f"{quoted(unclear[0])} could be {' or '.join(readings[unclear[0]])}. Such dates ({len(unclear):,} in all) "
             "count as a span that holds both readings. Write 1945-09-02 or 1905-1906."

@@ -219,12 +219,14 @@ def _varying(rows: pd.DataFrame, column: str) -> list[str]:
 
 
 def _check(rows: pd.DataFrame) -> None:
-    if torn := _varying(rows, "cluster"):
+    torn = _varying(rows, "cluster")
+    if torn:
         raise VlmcapError(
             f"The item {quoted(torn[0])} is in several clusters. If ids begin again in each, "
             "name that column with --column task=NAME as well."
         )
-    if odd := _varying(rows, "question"):
+    odd = _varying(rows, "question")
+    if odd:
         warn(
             f"The question of {listing(odd, 3)} differs between files. Check that they are of one benchmark."
         )
@@ -299,6 +301,7 @@ def read_scores(
         rows = rows.assign(item=rows["task"] + ": " + rows["item"])
     _check(rows)
     items = rows.groupby(["by", "model", "item"], sort=False)
-    if repeats := int((items["score"].count() > 1).sum()):
+    repeats = int((items["score"].count() > 1).sum())
+    if repeats:
         warn(f"Repeats were averaged: a model has several scores for an item in {counted(repeats, 'case')}.")
     return items.agg(cluster=("cluster", "first"), score=("score", "mean")).reset_index()

@@ -98,7 +98,8 @@ def _fonts_for(letters: frozenset[str]) -> list[str]:
     for path in sorted(font_manager.findSystemFonts(), key=lambda path: ("sans" not in path.lower(), path)):
         with suppress(OSError, RuntimeError):  # a damaged font, or one of bitmaps
             font = FT2Font(path)
-            if found := {letter for letter in letters if font.get_char_index(ord(letter))}:
+            found = {letter for letter in letters if font.get_char_index(ord(letter))}
+            if found:
                 font_manager.fontManager.addfont(path)
                 names.append(font.family_name)
                 letters -= found
@@ -112,7 +113,8 @@ def with_fonts(drawn: _Drawn) -> _Drawn:
     font = font_manager.get_font(font_manager.findfont(FONT))
     lacking = {}
     for text in drawn.findobj(Text):
-        if letters := {c for c in text.get_text() if c.isprintable() and not font.get_char_index(ord(c))}:
+        letters = {c for c in text.get_text() if c.isprintable() and not font.get_char_index(ord(c))}
+        if letters:
             lacking[text] = letters
     for text in lacking:
         text.set_fontfamily([FONT, *_fonts_for(frozenset().union(*lacking.values()))])

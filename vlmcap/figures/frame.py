@@ -21,8 +21,8 @@ from markupsafe import Markup, escape
 
 from ..errors import VlmcapError, counted, in_prose, listing, quoted, warn
 from .page import MAX_CARDS, Card, readable
+from ..files.formats import to_records
 from ..files.images import encode_image, load_image
-from ..files.records import to_records
 from ..files.text import write_file
 from ..settings import bundled
 

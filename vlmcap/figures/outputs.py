@@ -20,7 +20,7 @@ from matplotlib.figure import Figure
 
 from ..errors import VlmcapError, listing, warn
 from .charts import FONT, GREY, figure_of, paper_style, with_fonts
-from ..files.records import markdown_text, to_csv, to_latex, to_markdown
+from ..files.formats import markdown_text, to_csv, to_latex, to_markdown
 from ..files.text import file_hash, read_json, replacing, write_file
 
 # %% ../../nbs/lib/figures/outputs.ipynb #2a8a06ad

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from ..files.cells import cell_text
-from ..files.records import flat, number_cells
+from ..files.formats import flat, number_cells
 
 # %% ../../nbs/lib/figures/page.ipynb #f9b17fef
 _HEADINGS = {"ci": "interval", "rank": "possible ranks", "p_value": "p", "p_holm": "p, corrected"}

@@ -384,7 +384,8 @@ def _ids(system: CaptionSet, known: CaptionSet, strict: bool) -> dict[str, str]:
         )
     ids = {image: found.get(image, image) for image in system.texts}
     uses = Counter(ids.values())
-    if twice := [image for image, texts in system.texts.items() if len(texts) > 1 or uses[ids[image]] > 1]:
+    twice = [image for image, texts in system.texts.items() if len(texts) > 1 or uses[ids[image]] > 1]
+    if twice:
         raise VlmcapError(
             f"{system.name} has more than one caption for {listing(twice, 5)}. Keep one for each image."
         )
@@ -424,14 +425,16 @@ def _labels(
                 raise VlmcapError(
                     f"The image {quoted(image)} has two values of {quoted(one.roles[role])}. Keep one."
                 )
-    if missing := [image for image in images if image not in labels]:
+    missing = [image for image in images if image not in labels]
+    if missing:
         raise VlmcapError(f"The column for --{role} has no value for {listing(missing, 3)}. Fill it in.")
     return [labels[image] for image in images]
 
 
 def align(sets: Sequence[CaptionSet], references: CaptionsLike | None, columns: Columns = None) -> Aligned:
     """Line up the images that every system has captioned. Without `references`, the sets' own are used."""
-    if twice := repeated(one.name for one in sets):
+    twice = repeated(one.name for one in sets)
+    if twice:
         raise VlmcapError(f"The system {listing(twice)} is given twice.")
     if not sets:
         raise VlmcapError("There are no captions to score.")
@@ -457,7 +460,8 @@ def align(sets: Sequence[CaptionSet], references: CaptionsLike | None, columns: 
     if not images:
         raise VlmcapError("The systems have no image in common. Score them one at a time.")
     for name, texts in captions.items():
-        if missing := [image for image in every if image not in texts]:
+        missing = [image for image in every if image not in texts]
+        if missing:
             warn(
                 f"{name} has no caption for {listing(missing, 5)}. Only the {len(images):,} images in common are scored."
             )

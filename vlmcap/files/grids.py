@@ -43,7 +43,8 @@ def _rows(text: str, delimiter: str, *, strict: bool) -> Iterator[tuple[int, lis
 
 
 def _delimiter(text: str, expect: Collection[str]) -> str:
-    if declared := re.match(r'"?sep=([,;\t|])', text, re.IGNORECASE):
+    declared = re.match(r'"?sep=([,;\t|])', text, re.IGNORECASE)
+    if declared:
         return declared[1]
 
     def merit(delimiter: str) -> tuple[int, ...]:
@@ -150,7 +151,8 @@ def grid_frame(grid: Grid, name: str, expect: Collection[str] = ()) -> pd.DataFr
         error.rows = rows[start:]
         raise error
     body = {line: grid[line] for line in lines[start + 1 :] if grid[line] != header}
-    if repeats := len(grid) - start - 1 - len(body):
+    repeats = len(grid) - start - 1 - len(body)
+    if repeats:
         warn(f"{name}: {counted(repeats, 'repeat')} of the header left out.")
     width = max(column for column, cell in enumerate(header, 1) if cell.strip())
     for line, cells in body.items():

@@ -151,7 +151,8 @@ def flickr8k(source: Source) -> Records:
     if source.value is not None or not re.match(r"[^\t\n]+#\d+ *(\t| )", source.text.strip()):
         return
     for number, line in enumerate(source.text.split("\n"), 1):
-        if found := re.fullmatch(r"(.+?)#\d+(?:\s+(.*))?", line.strip()):
+        found = re.fullmatch(r"(.+?)#\d+(?:\s+(.*))?", line.strip())
+        if found:
             yield {"image": found[1], source.what: found[2]}
         elif line.strip():
             raise VlmcapError(

@@ -116,7 +116,8 @@ def each_source(given: Any) -> list[Any]:
     """One source or several, as a list. A file that is given twice is refused, as its rows would count twice."""
     first = next(iter(given), None) if isinstance(given, list | tuple) else None
     sources = list(given) if is_path(first) or isinstance(first, pd.DataFrame | list | Sheet) else [given]
-    if twice := repeated(str(as_path(source).resolve()) for source in sources if is_path(source)):
+    twice = repeated(str(as_path(source).resolve()) for source in sources if is_path(source))
+    if twice:
         raise VlmcapError(f"{twice[0]} is given twice, so its rows would count twice.")
     return sources
 

@@ -22,7 +22,7 @@ from typing import Any, ClassVar, Self, TypeGuard
 import pandas as pd
 
 from ..errors import VlmcapError, check_version, checked, warn
-from .credentials import masked
+from .credentials import public_record
 from .locks import locked
 from .records import Record
 from .text import PathLike, as_path, is_path
@@ -181,7 +181,6 @@ class ReplyCache(Cache):
         [
             "CREATE TABLE superseded (key TEXT NOT NULL, reply TEXT NOT NULL)",
             "CREATE TABLE failures (key TEXT PRIMARY KEY, tries INTEGER NOT NULL)",
-            "CREATE TABLE served (identity TEXT PRIMARY KEY, revision TEXT NOT NULL)",
         ],
     ]
 
@@ -197,15 +196,20 @@ class ReplyCache(Cache):
         with suppress(ValueError, TypeError):
             reply = dict(json.loads(rows[0][0]))
             if isinstance(reply.get("text"), str):
-                # Format 1 kept a token in `extra` as it was given.
-                return reply | {name: masked(reply[name]) for name in ("model", "settings") if name in reply}
+                return public_record(reply)
         warn(f"{self.path} has damaged replies, which are left out. A run asks for them again.")
         return None
 
+    def supersede(self, keys: Iterable[str]) -> None:
+        """Set the replies under these `keys` aside, so that they are asked for again."""
+        with self.writing():
+            for key in keys:
+                self.rows("INSERT INTO superseded SELECT * FROM replies WHERE key = ?", key)
+                self.rows("DELETE FROM replies WHERE key = ?", key)
+
     def add(self, replies: Mapping[str, Record]) -> None:
         with self.writing():
-            for key in replies:
-                self.rows("INSERT INTO superseded SELECT * FROM replies WHERE key = ?", key)
+            self.supersede(replies)
             self.put([(key, json.dumps(reply)) for key, reply in replies.items()])
 
     def failures(self, key: str) -> int:
@@ -214,14 +218,6 @@ class ReplyCache(Cache):
 
     def add_failure(self, key: str) -> None:
         self.rows("INSERT INTO failures VALUES (?, 1) ON CONFLICT (key) DO UPDATE SET tries = tries + 1", key)
-
-    def served(self, identity: str) -> str | None:
-        """The served model that a model's plain label stands for."""
-        rows = self.rows("SELECT revision FROM served WHERE identity = ?", identity)
-        return rows[0][0] if rows else None
-
-    def set_served(self, identity: str, revision: str) -> None:
-        self.rows("INSERT OR REPLACE INTO served VALUES (?, ?)", identity, revision)
 
     def claim(self, key: str) -> AbstractContextManager[None]:
         """Held while a reply is asked for. Entering it raises `TimeoutError` if another run is asking."""

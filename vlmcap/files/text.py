@@ -109,7 +109,8 @@ def decode(data: bytes, name: str) -> str:
     if guessed:
         warn(f"{name} is not UTF-8, so it was read as Windows-1252.")
     text = re.sub(r"\r+\n|\r", "\n", text.replace("\r\n", "\n") if "\r\r" not in text else text)
-    if fenced := re.fullmatch(r"```\w*(\n.*\n)```\s*", text, re.DOTALL):  # copied from a chat or a README
+    fenced = re.fullmatch(r"```\w*(\n.*\n)```\s*", text, re.DOTALL)
+    if fenced:  # copied from a chat or a README
         text = fenced[1]
     return unicodedata.normalize("NFC", text)
 
@@ -168,7 +169,8 @@ def read_json(path: Path) -> Any:
 # %% ../../nbs/lib/files/text.ipynb #8ec9c771
 class _Loader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        if twice := repeated(key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+        twice = repeated(key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode))
+        if twice:
             raise yaml.MarkedYAMLError(
                 problem=f"{listing(twice)} appears twice", problem_mark=node.start_mark
             )

@@ -24,8 +24,9 @@ from PIL import Image
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator
 
 from ..errors import VlmcapError, check_choice, listing, quoted, repeated, validated, warn
-from ..files.credentials import json_or_text, public_spec
-from ..files.records import RECORD_FORMAT, Record, is_refusal
+from ..files.credentials import holds_hidden, json_or_text, public_spec
+from ..files.reasoning import is_refusal
+from ..files.records import RECORD_FORMAT, Record
 from ..files.text import value_hash
 
 # %% ../../nbs/lib/inference/backend.ipynb #7337f66f
@@ -146,6 +147,10 @@ def make_options(values: Mapping[str, Any]) -> Options:
         for name in reversed(outer):
             nested = {name: nested}
         extra = merged(extra, nested)
+    if holds_hidden(extra):
+        raise VlmcapError(
+            "An extra option is hidden, as a plan holds no credential. Give the same --judge or --extra again."
+        )
     return options.model_copy(update={"extra": extra})
 
 # %% ../../nbs/lib/inference/backend.ipynb #ffaeed30

@@ -85,6 +85,7 @@ def fit_image(image: Image.Image, *, max_side: int, max_bytes: int) -> Picture:
 _DOOMED = re.compile(r"api.key.(not.valid|invalid)|incorrect api key|invalid model|model_not_found", re.I)
 _SPENT = re.compile(r"insufficient_quota|credit balance|specified (\w+ )?API usage limits|PerDay", re.I)
 _BLOCKED = re.compile(r"content.(policy|filter)|moderation|flagged", re.I)
+_ACCOUNT = re.compile(r"(your|this|the) (account|organi[sz]ation|(api )?key)\b", re.I)
 
 
 @dataclass
@@ -109,7 +110,7 @@ def _failure(error: Exception, backend: "HostedBackend") -> Answer:
     message = " ".join(masked(str(error), backend.credentials()).split())[:300]
     problem = f"HTTP {status}: {message}" if status else f"{type(error).__name__}: {message}"
     turned_away = f"{backend.label} was turned away ({problem})"
-    if status in (400, 403) and _BLOCKED.search(said):
+    if status in (400, 403) and _BLOCKED.search(said) and not _ACCOUNT.search(said):
         return Answer(status="refused", error=problem)
     if status == 402 or _SPENT.search(said):
         raise VlmcapError(f"{turned_away}\nIts credit or quota is spent. A later run goes on from the cache.")

@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import warn
-from ..files.credentials import masked
+from ..files.credentials import public_options
 from ..files.images import image_size
-from ..files.records import split_reasoning
+from ..files.reasoning import split_reasoning
 from ..files.stores import ReplyCache
 from ..files.text import value_hash
 from .backend import Backend, Reply
@@ -83,7 +83,8 @@ class Account:
     calls: int = 0
     failures_in_a_row: int = 0
     last_error: str | None = None
-    answered: set[str] = field(default_factory=set)  # the keys of its new replies
+    answered: set[str] = field(default_factory=set)  # the keys of the run's new replies
+    served: str | None = None  # the served model that its plain label stands for
     outcomes: Counter[str] = field(default_factory=Counter)
     other_labels: set[str] = field(default_factory=set)  # of models that were served in its place
 
@@ -115,15 +116,19 @@ class Job:
         self.cache = cache
         self.refresh = refresh
         self.retry_refusals = retry_refusals
+        self._to_set_aside = refresh
         self.revision = backend.revision()
-        self.settings = masked(backend.settings())
-        self.identities = [
-            value_hash([backend.provider, backend.name, self.revision, settings])
-            for settings in (backend.settings(), *backend.earlier_settings())
+        self.settings = public_options(backend.settings())
+        # A new token changes no key. Format 1 hashed it too.
+        keyed = [
+            public_options(backend.settings(), keep_suspects=True),
+            backend.settings(),
+            *backend.earlier_settings(),
         ]
+        hashed = (value_hash([backend.provider, backend.name, self.revision, settings]) for settings in keyed)
+        self.identities = list(dict.fromkeys(hashed))
         self.keys = [self._key(request, self.identities[0]) for request in requests]
         self.failed: dict[str, Reply] = {}
-        self.served = cache.served(self.identities[0])
         self.instant = False  # whether a call is free, and quicker than claiming it
         self._opens_thinking = "thinking" in backend.name.lower() and backend.provider == "openai"
 
@@ -158,7 +163,7 @@ class Job:
                 self.cache.add({key: marked.record()})
             reply = settled(marked)
             if reply.status != "error":
-                self.served = self.served or reply.revision
+                self.account.served = self.account.served or reply.revision
                 return reply
             self.failed.setdefault(self.keys[k], reply)
         return None
@@ -214,12 +219,14 @@ class Job:
                     warn(str(reply.error))
 
     def _store(self, key: str, reply: Reply) -> None:
-        starts_afresh = self.refresh and not self.account.answered
-        if reply.revision != self.revision:  # only the reply could say
-            self.served = reply.revision if starts_afresh else self.served or reply.revision
-            self.cache.set_served(self.identities[0], str(self.served))
+        answered = self.account.answered
+        if self._to_set_aside:  # once a call has worked, a refresh is work that any later run takes up
+            keys = (self._key(request, identity) for request in self.requests for identity in self.identities)
+            self.cache.supersede(other for other in keys if other not in answered)
+            self._to_set_aside = False
+        self.account.served = self.account.served or reply.revision
         self.cache.add({key: reply.record()})
-        self.account.answered.add(key)
+        answered.add(key)
 
     def _count_call(self, key: str, outcome: Reply) -> None:
         account = self.account
@@ -233,7 +240,7 @@ class Job:
             account.failures_in_a_row = 0
 
     def _label(self, reply: Reply) -> str:
-        if reply.status == "error" or reply.revision in (None, self.revision, self.served):
+        if reply.status == "error" or reply.revision in (None, self.revision, self.account.served):
             return self.backend.label
         label = f"{self.backend.label}@{reply.revision}"
         self.account.other_labels.add(label)

@@ -15,7 +15,7 @@ from functools import cached_property
 from typing import Any
 
 from ..errors import VlmcapError, require, warn
-from ..files.records import THOUGHT_END, THOUGHT_START
+from ..files.reasoning import THOUGHT_END, THOUGHT_START
 from .backend import Answer, Backend, Options, Question, Reply
 from ..runtime import Pretrained, loading, out_of_memory, pick_device, pick_dtype, quiet_transformers
 

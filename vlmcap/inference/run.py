@@ -34,7 +34,7 @@ from vlmcap.errors import (
     warn,
 )
 from ..files.images import image_hash, load_image
-from ..files.records import Record, saved
+from ..files.records import Record, saved, served_models
 from ..files.stores import CacheLike, ReplyCache, store_errors
 from ..files.text import PathLike, read_bytes
 from .backend import Answer, Backend, Model, Models, Question, Reply, make_backends
@@ -353,6 +353,10 @@ class Run:
         self.retry_refusals = retry_refusals
         self.dry_run = dry_run
         self.accounts: dict[str, Account] = {}
+        self.served: dict[
+            str, str
+        ] = {}  # for each label, the served model that earlier results have under it
+        self._answered: set[str] = set()
         self._planned: list[list[Any]] = []
         self.cache = ReplyCache(cache)
 
@@ -361,16 +365,20 @@ class Run:
 
     def __exit__(self, failure: object, *_: object) -> None:
         self.cache.close()
-        if failure is None:
-            for account in self.accounts.values():
-                _say(account, self.budget.limit)
+        if failure is not None:
+            return
+        for account in self.accounts.values():
+            _say(account, self.budget.limit)
+        if self.refresh and self._answered and self.is_out_of_money:
+            warn("To finish, run it again without --refresh, which would begin anew.")
 
     @property
     def is_out_of_money(self) -> bool:
         return any(account.outcomes["unasked"] for account in self.accounts.values())
 
     def _job(self, backend: Backend, requests: Sequence[Request], hashes: Mapping[Path | None, str]) -> Job:
-        account = self.accounts.setdefault(backend.label, Account(backend))
+        new = Account(backend, answered=self._answered, served=self.served.get(backend.label))
+        account = self.accounts.setdefault(backend.label, new)
         account.backend = backend
         return Job(
             account, requests, hashes, self.cache, refresh=self.refresh, retry_refusals=self.retry_refusals
@@ -409,6 +417,16 @@ class Run:
         plan = plan.astype({"likely_cost": float, "max_cost": float})
         return plan.groupby("model", sort=False).sum(skipna=False)
 
+    def saved(self, records: Iterable[Record], out: PathLike | None, key: Sequence[str]) -> Iterator[Record]:
+        """Pass on `records`, which are still to be asked for, and add them to the file `out`."""
+
+        def labelled_as_in_out() -> Iterator[Record]:
+            if not self.refresh:
+                self.served = served_models(out, key)
+            yield from records
+
+        return saved(labelled_as_in_out(), out, key)
+
     def table(
         self, records: Iterable[Record], out: PathLike | None, key: Sequence[str], *, summary: bool = False
     ) -> pd.DataFrame:
@@ -416,7 +434,7 @@ class Run:
         if self.dry_run:
             list(records)
             return self.plan()
-        records = saved(records, out, key)
+        records = self.saved(records, out, key)
         if summary:
             totals = summarise(records)
             totals.attrs["calls"] = sum(account.calls for account in self.accounts.values())

@@ -19,9 +19,9 @@ import pandas as pd
 
 from ..errors import VlmcapError, checked, counted, listed, warn
 from ..files.cells import header_key
+from ..files.formats import to_records
 from ..files.images import ImagesLike
 from ..files.read import warn_unused
-from ..files.records import to_records
 from ..files.tables import TableLike
 from ..files.text import PathLike
 from .checks import Design, Verdicts, read_verdicts

@@ -104,7 +104,8 @@ class Check:
 def _term(part: str, negated: bool) -> Term:
     phrase = part
     low, high = (0, 0.0) if negated else (1, math.inf)
-    if found := _AMOUNT.fullmatch(part):
+    found = _AMOUNT.fullmatch(part)
+    if found:
         n = int(found["n"]) if found["n"].isdigit() else _NUMBERS.get(found["n"], 0)
         low = 0 if found["bound"] == "at most" else n
         high = math.inf if found["bound"] == "at least" else n
@@ -186,7 +187,8 @@ def read_checks(source: TableLike, columns: Columns = None) -> pd.DataFrame:
     """Checks in a table, a YAML list or memory. `columns` names `image`, `check`, `item`, `kind` or `question`."""
     sheet = open_sheet(source, _CHECKS, columns, what="checks")
     checks = read(sheet, _CHECKS, columns, others=Role(empty=True)).rename(columns=header_key)
-    if taken := sorted(RESERVED.intersection(checks.columns)):
+    taken = sorted(RESERVED.intersection(checks.columns))
+    if taken:
         raise VlmcapError(
             f"{sheet.name} has a column {listing(taken)}, which the verdicts need for their own. Rename it."
         )

@@ -18,7 +18,7 @@ from ..detection.detector import Found, draw_evidence
 from ..errors import VlmcapError, checked, listing, warn
 from ..files.credentials import public_options
 from ..files.images import ImagesLike, encode_image, image_files, image_hash, load_image
-from ..files.records import RECORD_FORMAT, Record, read_records, saved
+from ..files.records import RECORD_FORMAT, Record, read_records
 from ..files.tables import TableLike
 from ..files.text import PathLike, as_path, beside, value_hash, write_file
 from ..inference.backend import Models
@@ -50,6 +50,16 @@ _KEY = ("item", "judge")
 _FUNCTION = "(a function)"  # how a plan lists a judge that only Python can name
 
 # %% ../../nbs/lib/judges/collect.ipynb #06d0d0b4
+def _other_models(rulings: Mapping[str, list[Ruling]], judge: Judge, k: int) -> str:
+    """`@SERVED` for each model that ruled on item `k` in place of the judge's, or of one of its members'."""
+    labels = [
+        (name, reply.model) for name in judge.members or [judge.name] for reply in rulings[name][k].replies
+    ]
+    return "".join(
+        sorted({label.removeprefix(name) for name, label in labels if label.startswith(f"{name}@")})
+    )
+
+
 class Judging:
     """`items` before the `judges`, or else those of `plan`. `settings` are for models and the run."""
 
@@ -80,9 +90,7 @@ class Judging:
             return {}
         # A frozen plan may not name a provider's limit on images.
         released = {key: value for key, value in judge.settings.items() if key != "image_limit"}
-        kept = public_options(plan.settings.get(judge.name, {})) in map(
-            public_options, [judge.settings, released]
-        )
+        kept = public_options(plan.settings.get(judge.name, {})) in (judge.settings, released)
         planned = {row.get("item"): (row, plan.images.get(row.get("image", ""))) for row in plan.items}
         stamps = {
             item.id: plan.hash
@@ -105,15 +113,15 @@ class Judging:
                 votes = [{one: rulings[one][k] for one in judge.members} for k in range(len(self.items))]
                 rulings[name] = list(map(by_majority, votes))
             stamps = self._stamps(judge, hashes)
-            for item, ruling in zip(self.items, rulings[name], strict=True):
-                served = [reply.model for reply in ruling.replies if reply.model.startswith(f"{name}@")]
+            swapped = [_other_models(rulings, judge, k) for k in range(len(self.items))]
+            for item, ruling, others in zip(self.items, rulings[name], swapped, strict=True):
                 about = {
                     "settings": judge.settings,
                     "image_sha256": hashes[item.path],
                     "plan": stamps.get(item.id),
                     "format_version": RECORD_FORMAT,
                 }
-                yield item.row | {"judge": served[0] if served else name} | ruling.record() | about
+                yield item.row | {"judge": name + others} | ruling.record() | about
 
     def dry_run(self) -> pd.DataFrame:
         """For each judge's model: the calls still to make, and their likely and their highest cost."""
@@ -126,7 +134,7 @@ class Judging:
     def records(self, out: PathLike | None = None) -> list[Record]:
         """One record for each judge and item, also written to `out`."""
         with Run(**self._running) as run:
-            return list(saved(self._records(run), out, _KEY))
+            return list(run.saved(self._records(run), out, _KEY))
 
 # %% ../../nbs/lib/judges/collect.ipynb #08adb64c
 def pass_rates(records: Sequence[Record] | pd.DataFrame) -> pd.DataFrame:

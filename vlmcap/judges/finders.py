@@ -29,7 +29,7 @@ from ..detection.grounding import QWEN_PIXELS, grounding_prompt, parse_grounding
 from ..errors import VlmcapError, quoted, require
 from ..files.captions import IMAGE_COLUMNS, TEXT_COLUMNS, match_images
 from ..files.cells import refuse
-from ..files.credentials import masked
+from ..files.credentials import public_options
 from ..files.images import image_files, load_image
 from ..files.read import Role, read
 from ..files.text import file_hash, plural, singular, value_hash
@@ -80,7 +80,7 @@ def call_problem(reply: Reply) -> str | None:
 
 def model_settings(backend: Backend) -> dict[str, Any]:
     """All that decides a model's replies."""
-    return {"model": backend.name, "revision": backend.revision(), **masked(backend.settings())}
+    return {"model": backend.name, "revision": backend.revision(), **public_options(backend.settings())}
 
 
 def only(found: Sequence[Found], phrases: Sequence[str]) -> list[Found]:

@@ -47,6 +47,10 @@ def grounded(aligned: Aligned, vocabulary: Vocabulary, **settings: Any) -> list[
     records = judging(aligned, vocabulary, **settings).records()
     if records and not any(record["verdict"] for record in records):
         raise VlmcapError(f"The judge decided none of the claims. On the first: {records[0]['reason']}")
+    if len({record["judge"] for record in records}) > 1:
+        raise VlmcapError(
+            "Two served models answered for the judge, and one score can't pool them. Add --refresh."
+        )
     rulings = {(record["image"], record["check"]): record for record in records}
     scored: list[Scored] = []
     for model, captions in aligned.systems.items():

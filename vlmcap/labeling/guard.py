@@ -45,7 +45,8 @@ def refusal(method: str, path: str, headers: Headers, secret: str | None, framed
         path.removeprefix("/").partition("/")[0].encode(), secret.encode()
     ):
         return "Open the study with the whole link that you were given."
-    opened = method == "GET" and headers.get("sec-fetch-dest") in ["document", *["iframe"] * framed]
+    destinations = ["document", "iframe"] if framed else ["document"]
+    opened = method == "GET" and headers.get("sec-fetch-dest") in destinations
     foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site") and not opened
     if foreign or ("origin" in headers and origin.netloc != host.netloc):
         return "Requests from other sites are refused."

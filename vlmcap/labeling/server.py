@@ -31,8 +31,8 @@ from starlette.routing import Mount, Route
 from starlette.types import ASGIApp
 
 from ..errors import VlmcapError, printable
+from ..files.formats import display_cells
 from ..files.images import encode_image, load_image
-from ..files.records import display_cells
 from ..files.text import PathLike, as_path, is_path
 from .guard import LOOPBACK, Guard, kernel_shell, notebook_origins
 from .store import Item, LabelStore

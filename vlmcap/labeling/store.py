@@ -225,25 +225,40 @@ class LabelStore(StoredLabels):
                 self._issue(row["slot"], row["judge"], json.loads(row["item"]))
             return bool(self._tickets("undone", ticket=token))
 
-    def add_model_labels(self, judge: str, labels: list[tuple[int, Item, str | None, float]]) -> None:
-        """Record a model's (slot, item, answer, seconds), once for each slot.
+    def add_model_labels(
+        self, judge: str, labels: list[tuple[int, Item, str | None, float]], other_names: Iterable[str] = ()
+    ) -> None:
+        """Record a model's (slot, item, answer, seconds), once for each slot, also under the `other_names` that it has had.
 
         An answer is never replaced by a skip. One that another answer displaces stays in the store, as `replaced`.
         """
-        now, displaced = time.time(), 0
+        now = time.time()
+        names = {judge, *other_names}
+        displaced = 0
         with self.writing():
             for slot, item, answer, seconds in labels:
-                token, shown = json.dumps([judge, slot]), json.dumps(item)
-                query = "SELECT item, answer FROM tickets WHERE ticket = ? AND state = 'answered'"
-                old = self.rows(query, token)
-                if old:
-                    if not answer or tuple(old[0]) == (shown, answer):
-                        continue
+                shown = json.dumps(item)
+                query = "SELECT ticket, item, answer FROM tickets WHERE ticket = ? AND state = 'answered'"
+                earlier = [row for name in names for row in self.rows(query, json.dumps([name, slot]))]
+                if any(not answer or (row["item"], row["answer"]) == (shown, answer) for row in earlier):
+                    continue
+                for row in earlier:
                     displaced += 1
                     query = "UPDATE tickets SET ticket = ?, state = 'replaced' WHERE ticket = ?"
-                    self.rows(query, secrets.token_hex(12), token)
+                    self.rows(query, secrets.token_hex(12), row["ticket"])
                 state = "answered" if answer else "skipped"
-                values = (token, slot, judge, MODEL, shown, state, now, answer, now, seconds)
+                values = (
+                    json.dumps([judge, slot]),
+                    slot,
+                    judge,
+                    MODEL,
+                    shown,
+                    state,
+                    now,
+                    answer,
+                    now,
+                    seconds,
+                )
                 self.rows("INSERT OR REPLACE INTO tickets VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)", *values)
         if displaced:
             warn(

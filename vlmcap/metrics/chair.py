@@ -135,7 +135,8 @@ def read_vocabulary(source: VocabularyLike | None = None) -> Vocabulary:
     elif not isinstance(source, Mapping):
         value = {}
         for line in read_text(as_path(source)).splitlines():
-            if words := _words(line, where):
+            words = _words(line, where)
+            if words:
                 value.setdefault(words[0], []).extend(words)
     if not isinstance(value, Mapping) or not value:
         raise VlmcapError(f"{where} should give each object its words, as in: couch, sofa, settee")

@@ -15,7 +15,7 @@ import numpy as np
 
 from ..errors import counted, listing, warn
 from ..files.captions import Aligned
-from ..files.records import is_refusal
+from ..files.reasoning import is_refusal
 from ..stats.estimates import Pooled, mean_of
 
 # %% ../../nbs/lib/metrics/length.ipynb #52fe2720

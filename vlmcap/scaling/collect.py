@@ -24,9 +24,10 @@ import numpy as np
 import pandas as pd
 
 from ..errors import VlmcapError, VlmcapWarning, checked, require, warn
+from ..files.formats import to_csv
 from ..files.images import ImagesLike
 from ..files.locks import locked
-from ..files.records import earlier, to_csv
+from ..files.records import earlier
 from ..files.text import PathLike, as_path, file_hash, read_bytes, read_text, value_hash, write_file
 from ..inference.backend import Answer, Backend, Question
 from ..metrics.clip_score import DEFAULT_MODEL

@@ -23,7 +23,17 @@ from PIL import Image
 from pydantic import BaseModel, ConfigDict, Field
 
 from ..detection.detector import DEFAULT_DETECTOR, Detector
-from ..errors import VlmcapError, check_choice, checked, counted, listing, require, validated, warn
+from vlmcap.errors import (
+    UnfinishedWarning,
+    VlmcapError,
+    check_choice,
+    checked,
+    counted,
+    listing,
+    require,
+    validated,
+    warn,
+)
 from ..files.captions import CaptionSet, match_images, read_references
 from ..files.images import ImagesLike, encode_image, find_images, load_image
 from ..files.stores import Cache, store_errors
@@ -54,7 +64,8 @@ class Splits:
             for name, captions in vars(self).items()
         }
         for one, other in combinations(sets, 2):
-            if shared := [image for key, image in sets[other].items() if key in sets[one]]:
+            shared = [image for key, image in sets[other].items() if key in sets[one]]
+            if shared:
                 raise VlmcapError(
                     f"The {one} and {other} sets share {counted(len(shared), 'image')}: {listing(shared, 3)}. "
                     "Scores would be too high, so remove them from one."
@@ -81,7 +92,8 @@ def _flickr8k(tokens: Path) -> list[Captions]:
     for part in ("train", "dev", "test"):
         path = tokens.with_name(f"Flickr_8k.{part}Images.txt")
         names = read_text(path).split()
-        if missing := [name for name in names if name not in captions]:
+        missing = [name for name in names if name not in captions]
+        if missing:
             raise VlmcapError(f"{path} names images that have no captions: {listing(missing, 3)}.")
         sets.append({name: captions[name] for name in sorted(names)})
     return sets
@@ -132,7 +144,8 @@ def read_splits(
     train, val, test = vars(source).values() if isinstance(source, Splits) else _sets(as_path(source))
     Splits(train, val, test).check_apart()
     splits = Splits(train, dict(list(val.items())[:val_images]), dict(list(test.items())[:test_images]))
-    if empty := [name for name, captions in vars(splits).items() if not captions]:
+    empty = [name for name, captions in vars(splits).items() if not captions]
+    if empty:
         raise VlmcapError(f"The {empty[0]} set of {source if is_path(source) else 'the data'} is empty.")
     return splits
 
@@ -257,7 +270,8 @@ class RegionStore(Cache):
         """The store's name for each of a data set's `images`."""
         images = list(images)
         found = match_images(images, self.hashes())
-        if missing := [image for image in images if image not in found]:
+        missing = [image for image in images if image not in found]
+        if missing:
             raise VlmcapError(
                 f"{self.path} has no regions for {counted(len(missing), 'image')}: {listing(missing, 3)}. "
                 "Run vlmcap scale regions on them."
@@ -317,7 +331,7 @@ def extract_regions(
                     try:
                         loaded[name, sha256] = load_image(images[name], max_side=4 * size)
                     except VlmcapError as error:
-                        warn(str(error))
+                        warn(str(error), UnfinishedWarning)
                         unreadable += 1
                     bar.update()
                 store.add(

@@ -222,7 +222,8 @@ def fit(cells: Cells, wins: Floats, totals: Floats) -> Fit:
     if finite and (found := _newton(cells, wins, totals, start)) is not None:
         return Fit(found, used_prior=False)
     extended, wins, totals = with_prior(cells, wins, totals)
-    if (found := _newton(extended, wins, totals, start)) is None:
+    found = _newton(extended, wins, totals, start)
+    if found is None:
         raise ArithmeticError("The Bradley-Terry fit did not converge.")
     return Fit(found, used_prior=True)
 
