@@ -31,12 +31,16 @@ class PTBTokenizer:
     def tokenize(self, captions_for_image: Mapping[Any, Iterable[Mapping[str, Any]]]) -> dict[Any, list[str]]:
         """`{id: [{"caption": text}]}` as `{id: [tokens]}`. An image without captions is left out."""
         try:
-            tokens = tokenize_all([[one["caption"] for one in own] for own in captions_for_image.values()])
+            tokens = tokenize_all(
+                [[one["caption"] for one in sentences] for sentences in captions_for_image.values()]
+            )
         except (AttributeError, LookupError, TypeError) as error:
             raise VlmcapError(
                 'The tokeniser takes {id: [{"caption": text}, ...]}, with text in every caption.'
             ) from error
-        return {key: own for key, own in zip(captions_for_image, tokens, strict=True) if own}
+        return {
+            key: sentences for key, sentences in zip(captions_for_image, tokens, strict=True) if sentences
+        }
 
 # %% ../nbs/lib/coco.ipynb #cdbee072
 def _paired(gts: Texts, res: Texts) -> tuple[list[str], list[Sequence[str]]]:
@@ -139,7 +143,9 @@ class Rouge:
     def compute_score(self, gts: Texts, res: Texts) -> tuple[float, Floats]:
         captions, references = _paired(gts, res)
         (scores,) = rouge_l(
-            [list(map(_marked, captions))], [list(map(_marked, own)) for own in references], self.beta
+            [list(map(_marked, captions))],
+            [list(map(_marked, sentences)) for sentences in references],
+            self.beta,
         )
         return scores.mean(), scores
 

@@ -302,7 +302,8 @@ def parse_verdict(reply: str | None, *, yes_passes: bool = True) -> Verdict | No
     def mark(found: re.Match[str]) -> str:
         said, denied, word = found.groups()
         if word:
-            return f"{' ' * bool(denied)}⟦{'PASS' if (word == 'pass') != bool(denied) else 'FAIL'}⟧"
+            verdict = "PASS" if (word == "pass") != bool(denied) else "FAIL"
+            return f" ⟦{verdict}⟧" if denied else f"⟦{verdict}⟧"
         if re.search(_DOUBT, re.split(r"(?<=\w)[,.;]|\bbut\b", text[found.end() : found.end() + 60])[0]):
             return said
         return (

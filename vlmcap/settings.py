@@ -65,11 +65,11 @@ class Settings:
 
     def source(self, path: str | Path, base: Path | None = None) -> Path:
         """Where to read `path`: in the workspace if it is there, and otherwise among the bundled files."""
-        own = self.destination(path, base)
-        if own.exists() or not str(path).startswith(("$data", "$studies", "$profiles")):
-            return own
+        in_workspace = self.destination(path, base)
+        if in_workspace.exists() or not str(path).startswith(("$data", "$studies", "$profiles")):
+            return in_workspace
         shipped = Settings(bundled(""), DEFAULTS).destination(path)
-        return shipped if shipped.exists() else own
+        return shipped if shipped.exists() else in_workspace
 
 # %% ../nbs/lib/settings.ipynb #bce077b7
 def _read_section(path: Path) -> dict[str, str] | None:

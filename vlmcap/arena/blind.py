@@ -63,7 +63,7 @@ def _patterns(model: str) -> list[re.Pattern[str]]:
 
 def without_own_name(text: str, model: str) -> str:
     """A caption without the names of its author and its author's maker, which would give the author away."""
-    own, known, name, description = _patterns(model.rpartition(JOINT)[0] or model)
+    model_id, known, name, description = _patterns(model.rpartition(JOINT)[0] or model)
 
     def hidden(found: re.Match[str]) -> str:
         run = found[found.lastgroup or 0]
@@ -78,4 +78,4 @@ def without_own_name(text: str, model: str) -> str:
         is_word = re.fullmatch("[A-Z]?[a-z]+|[A-Z]+", found[0]) and found[0].lower() not in _COINED.split()
         return found[0] if is_word else "[model]"
 
-    return own.sub(unless_a_word, description.sub(hidden, text))
+    return model_id.sub(unless_a_word, description.sub(hidden, text))

@@ -120,7 +120,9 @@ def _found(label: str, numbers: list[Any], form: str, scale: tuple[int, int]) ->
     first, second = numbers[::2], numbers[1::2]
     xs, ys = (second, first) if form == "gemini" else (first, second)
     if not all(
-        -0.02 * side <= at <= 1.02 * side for own, side in zip((xs, ys), scale, strict=True) for at in own
+        -0.02 * side <= at <= 1.02 * side
+        for along_axis, side in zip((xs, ys), scale, strict=True)
+        for at in along_axis
     ):
         raise ValueError(f"{quoted(numbers)} lies outside the image, so the format may be another")
     box = [min(xs) / scale[0], min(ys) / scale[1], max(xs) / scale[0], max(ys) / scale[1]]

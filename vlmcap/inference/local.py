@@ -62,9 +62,9 @@ _UNFILTERED: dict[str, Any] = {"top_k": 0, "top_p": 1.0, "typical_p": 1.0, "min_
 
 def leaves_no_choice(generation: dict[str, Any]) -> bool:
     """Whether a checkpoint's `generation` settings make sampling as good as greedy."""
-    own = _UNFILTERED | {key: value for key, value in generation.items() if value is not None}
-    narrow = min(own["top_p"], own["typical_p"], 1 - (own["min_p"] or 0)) <= 0.25
-    return bool(narrow or own["top_k"] == 1 or own["num_beams"] > 1)
+    filters = _UNFILTERED | {key: value for key, value in generation.items() if value is not None}
+    narrow = min(filters["top_p"], filters["typical_p"], 1 - (filters["min_p"] or 0)) <= 0.25
+    return bool(narrow or filters["top_k"] == 1 or filters["num_beams"] > 1)
 
 
 def _no_overflow(tokens: Any, scores: Any) -> Any:
@@ -101,8 +101,8 @@ class TransformersBackend(Backend):
         if not self.options.temperature:
             return {"do_sample": False, "num_beams": 1}
         with loading(self.name):
-            own = json.loads(self.source.text("generation_config.json") or "{}") or self.source.config
-            lifted = _UNFILTERED if leaves_no_choice(own) else {}
+            generation = json.loads(self.source.text("generation_config.json") or "{}") or self.source.config
+            lifted = _UNFILTERED if leaves_no_choice(generation) else {}
         return {"do_sample": True, "temperature": self.options.temperature, **lifted}
 
     @cached_property
@@ -265,7 +265,9 @@ class TransformersBackend(Backend):
         groups = ["" if self.processor.chat_template else question.prompt for question in questions]
         answers = {
             group: iter(
-                self._in_batches([q for q, own in zip(questions, groups, strict=True) if own == group])
+                self._in_batches(
+                    [q for q, its_group in zip(questions, groups, strict=True) if its_group == group]
+                )
             )
             for group in dict.fromkeys(groups)
         }

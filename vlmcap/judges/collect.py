@@ -163,10 +163,12 @@ def draw_verdicts(records: Sequence[Record], files: Mapping[str, Path], folder: 
         heading = f"{record['verdict'] or 'No verdict'}: {record['check']}. {record['reason']}"
         evidence = [Found(**thing) for thing in record["evidence"]]
         picture = draw_evidence(image, evidence, " ".join(heading.replace("×", "x").split()))
-        own, name = folder / _file_name(record["judge"]), _file_name(record["item"])
+        judges_folder, name = folder / _file_name(record["judge"]), _file_name(record["item"])
         for verdict in {"PASS", "FAIL", "NONE"} - {record["verdict"] or "NONE"}:
-            (own / f"{verdict}-{name}.jpg").unlink(missing_ok=True)
-        write_file(own / f"{record['verdict'] or 'NONE'}-{name}.jpg", encode_image(picture, quality=80))
+            (judges_folder / f"{verdict}-{name}.jpg").unlink(missing_ok=True)
+        write_file(
+            judges_folder / f"{record['verdict'] or 'NONE'}-{name}.jpg", encode_image(picture, quality=80)
+        )
 
 # %% ../../nbs/lib/judges/collect.ipynb #3e455b95
 @checked
@@ -364,8 +366,8 @@ class BlindLabels(Task):
         return f"On the last image ({item['check']}): {', '.join(said)}."
 
     def debrief(self, answers: pd.DataFrame) -> pd.DataFrame:
-        own = answers.set_index("item")[["image", "check", "label"]].rename(columns={"label": "you"})
-        return pd.concat([own, self.given.loc[own.index]], axis=1).reset_index(drop=True)
+        labelled = answers.set_index("item")[["image", "check", "label"]].rename(columns={"label": "you"})
+        return pd.concat([labelled, self.given.loc[labelled.index]], axis=1).reset_index(drop=True)
 
 
 @checked

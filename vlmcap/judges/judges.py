@@ -94,14 +94,14 @@ def _tally(item: Item, method: Method, found: list[Found]) -> tuple[bool, str, l
     holds, words, counted = True, [], []
     for term in item.check.terms:
         colour = term.colour_and_noun[0] if method.colour == "pixels" else None
-        own = [
+        matching = [
             thing.called(term.phrase)
             for thing in found
             if thing.label == method.noun(term) and colour in (None, thing.colour)
         ]
-        holds &= term.low <= len(own) <= term.high
-        words.append(f"{len(own)} × {term.phrase}")
-        counted += own
+        holds &= term.low <= len(matching) <= term.high
+        words.append(f"{len(matching)} × {term.phrase}")
+        counted += matching
     wanted = {tuple(thing.box) for thing in counted}
     others = [
         thing.called(f"{thing.colour} {thing.label}") for thing in found if tuple(thing.box) not in wanted
@@ -128,19 +128,20 @@ def _queries(item: Item, part: Found | None, method: Method) -> list[Query]:
 def _ruling(
     item: Item, method: Method, parts: Seen | None, views: list[tuple[Found | None, list[Seen]]]
 ) -> Ruling:
-    answers = [*filter(None, [parts]), *(seen for _, own in views for seen in own)]
+    answers = [*filter(None, [parts]), *(seen for _, in_view in views for seen in in_view)]
     replies = [seen.reply for seen in answers if seen.reply]
     problem = next((seen.problem for seen in answers if seen.problem), None)
     if problem:
         return Ruling(None, problem, replies=replies)
     found = [
-        [thing.within(crop) if crop else thing for seen in own for thing in seen.found] for crop, own in views
+        [thing.within(crop) if crop else thing for seen in in_view for thing in seen.found]
+        for crop, in_view in views
     ]
     if parts and not any(part.area for part in parts.found):
         return Ruling(None, f"Found no box of a {item.check.within} to count in.", parts.found, replies)
     if parts and not method.crop:
         found = [[thing for thing in found[0] if part.holds(thing)] for part in parts.found]
-    tallies = [_tally(item, method, own) for own in found]
+    tallies = [_tally(item, method, in_view) for in_view in found]
     counts = "; ".join(words for _, words, _ in tallies)
     reason = f"Found {counts} (by {item.check.within})." if parts else f"Found {counts}."
     evidence = [*(parts.found if parts else []), *(thing for _, _, things in tallies for thing in things)]
@@ -172,7 +173,9 @@ def by_counting(items: Sequence[Item], run: Run, finder: Finder, method: Method)
         if item.id in parts and method.crop:
             crops = [part.padded(0.1) for part in parts[item.id].found if part.area]
         views[item.id] = [(crop, _queries(item, crop, method)) for crop in crops]
-    queries = list(dict.fromkeys(query for own in views.values() for _, asked in own for query in asked))
+    queries = list(
+        dict.fromkeys(query for in_view in views.values() for _, asked in in_view for query in asked)
+    )
     seen = dict(zip(queries, finder.find(queries, run), strict=True))
 
     def ruling(item: Item) -> Ruling:
@@ -200,9 +203,9 @@ def by_reading(items: Sequence[Item], run: Run, finder: Finder, method: Method) 
 # %% ../../nbs/lib/judges/judges.ipynb #7c042448
 def question(item: Item) -> tuple[str, bool]:
     """What to ask, and whether *yes* passes."""
-    own = item.row.get("question")
-    if own:
-        return f"{own} Answer yes or no.", True
+    given = item.row.get("question")
+    if given:
+        return f"{given} Answer yes or no.", True
     if item.check.kind == "negation" and not item.check.within:
         things = " or ".join(plural(term.phrase) for term in item.check.terms)
         return f"Are there any {things} in this image? Answer yes or no.", False

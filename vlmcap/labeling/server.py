@@ -183,10 +183,8 @@ class _Labeller:
         said, dealt_again = self.said(ticket), self.store.undo(ticket)
         if self.said(ticket) or not (said or dealt_again):
             return {"notice": "Nothing was undone: that was changed in another tab, or by the organiser."}
-        return {
-            "notice": f"Undone: {said or 'your answer'}"
-            + ". It needs no other answer from you." * (not dealt_again)
-        }
+        notice = f"Undone: {said or 'your answer'}"
+        return {"notice": notice if dealt_again else f"{notice}. It needs no other answer from you."}
 
     def state(self, outcome: Reply, debrief: bool) -> Reply:
         """Their progress, the `outcome` of their request, and their item or else what comes at the end."""

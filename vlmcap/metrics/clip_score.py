@@ -181,5 +181,7 @@ def image_scores(
         if truncated:
             warn(f"{name}: {counted(truncated, 'caption')} too long for {model}, which read only the start.")
         said = list(map(bool, texts))
-        found.append(({metric: mean_of(np.where(said, own, 0)) for metric, own in scores.items()}, truncated))
+        found.append(
+            ({metric: mean_of(np.where(said, values, 0)) for metric, values in scores.items()}, truncated)
+        )
     return found

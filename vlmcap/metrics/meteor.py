@@ -376,7 +376,9 @@ _BATCH = 5_000_000  # characters of captions times those of their references: ab
 def meteor_statistics(systems: Sequence[Sequence[str]], references: Sequence[Sequence[str]]) -> list[Floats]:
     """For each system, each image's statistics against its best reference."""
     captions, result = list(zip(*systems, strict=True)), np.zeros((len(references), len(systems), 6))
-    ours, theirs = (np.array([len(" ".join(own)) + 1 for own in side]) for side in (captions, references))
+    ours, theirs = (
+        np.array([len(" ".join(sentences)) + 1 for sentences in side]) for side in (captions, references)
+    )
     order = ours.argsort()
     batch = (ours * theirs)[order].cumsum() // _BATCH + ours[order] // (500 * len(systems))
     for images in np.split(order, np.flatnonzero(np.diff(batch)) + 1):

@@ -48,12 +48,12 @@ class CiderReward:
         corpus = known if document_frequencies is None else read_references(document_frequencies)
         if not (known.texts and corpus.texts):
             raise VlmcapError("All the references are empty.")
-        own = tokenize_all(known.texts.values())
+        tokenised = tokenize_all(known.texts.values())
         documents = None if corpus is known else tokenize_all(corpus.texts.values())
         warn_of_cider(len(corpus.texts))
         positions = {image: k for k, image in enumerate(known.texts)}
         by_file = {file: positions[image] for image, file in known.files.items() if image in positions}
-        self._positions, self._references = by_file | positions, References(own, documents)
+        self._positions, self._references = by_file | positions, References(tokenised, documents)
 
     def __call__(self, ids: Iterable[Any], texts: Iterable[str]) -> Floats:
         """The score of each text against the references of the image with that id. An id may come many times."""

@@ -47,11 +47,11 @@ def _nouns(head: Any, *roles: str) -> list[Any]:
 
 def _subjects(verb: Any) -> list[Any]:
     """Who does it: *a dog runs*, *a dog running*, *a dog jumps and runs*."""
-    while not (own := _nouns(verb, "nsubj", "nsubjpass")) and verb.head != verb:
+    while not (candidates := _nouns(verb, "nsubj", "nsubjpass")) and verb.head != verb:
         if verb.head.pos_ in _NOUNS:
             return [verb.head]
         verb = verb.head
-    return own
+    return candidates
 
 
 def _placed(owner: Any, head: Any) -> Iterator[Fact]:
@@ -137,4 +137,7 @@ def spice_details(captions: Sequence[str], references: Sequence[Sequence[str]]) 
 
 def spice(systems: Sequence[Sequence[str]], references: Sequence[Sequence[str]]) -> list[Floats]:
     """For each system, its images' official F-scores."""
-    return [np.array([image["All"]["f"] for image in spice_details(own, references)]) for own in systems]
+    return [
+        np.array([image["All"]["f"] for image in spice_details(candidates, references)])
+        for candidates in systems
+    ]

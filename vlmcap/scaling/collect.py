@@ -119,8 +119,8 @@ def _train(
         name = store.names(splits.images)
         texts = (
             text
-            for image, own in splits.train.items()
-            for text in [*own, *dict.fromkeys(store[name[image]].tags)]
+            for image, written in splits.train.items()
+            for text in [*written, *dict.fromkeys(store[name[image]].tags)]
         )
         torch.manual_seed(seed)
         captioner = new_captioner(recipe, texts, store.settings)
