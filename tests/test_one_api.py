@@ -1,5 +1,6 @@
 """The analyses take the same options, return the same kind of result, and feed each other."""
 
+import json
 from functools import partial
 from pathlib import Path
 
@@ -190,3 +191,48 @@ def test_a_metric_is_added_in_one_place(monkeypatch):
     result = vlmcap.compare_captions(CAPTIONS, metrics="exact")
     pd.testing.assert_frame_equal(result.pairs[TESTS], vlmcap.compare(SCORES).pairs[TESTS])
     assert "in Exact match on 60 images" in result.report("out").read_text()
+
+
+def captions_by_decade():
+    texts = {"good": "a brown dog runs on the grass", "poor": "a dog"}
+    rows = [
+        {
+            "image": f"{k}.jpg",
+            "model": model,
+            "text": text + " far" * (k % 3),
+            "decade": f"19{5 + k % 2}0s",
+            "video": f"v{k // 2}",
+        }
+        for k in range(40)
+        for model, text in texts.items()
+    ]
+    return pd.DataFrame(rows), {f"{k}.jpg": [texts["good"]] for k in range(40)}
+
+
+@pytest.mark.filterwarnings("ignore::vlmcap.VlmcapWarning")
+def test_per_image_scores_keep_their_groups_and_clusters():
+    options = {"by": "decade", "cluster": "video"}
+    scored = vlmcap.compare_captions(*captions_by_decade(), metrics="rouge_l", **options)
+    again = vlmcap.compare(scored.per_image, columns={"score": "rouge_l"}, **options)
+    assert again.pairs["ci_low"].tolist() == pytest.approx(scored.pairs["ci_low"].tolist())
+
+
+@pytest.mark.filterwarnings("ignore::vlmcap.VlmcapWarning")
+def test_one_models_metrics_are_never_ranked_as_models():
+    captions, references = captions_by_decade()
+    scored = vlmcap.score_captions(captions[captions["model"] == "good"], references, metrics="bleu,rouge_l")
+    with pytest.raises(vlmcap.VlmcapError, match="one model's scores"):
+        vlmcap.compare(scored.per_image)
+
+
+def test_by_none_is_no_groups(root):
+    votes = root / "data/arena/live/votes.csv"
+    pd.testing.assert_frame_equal(vlmcap.rank(votes, by="none").table, vlmcap.rank(votes).table)
+
+
+def test_a_report_never_stands_beside_the_stale_tables_of_one_without_hashes(tmp_path):
+    scaling = vlmcap.fit_scaling({"images": [1, 2, 4, 8], "cider": [0.2, 0.3, 0.35, 0.37]})
+    listing = scaling.report(tmp_path / "report").with_name("report.contents.json")
+    listing.write_text(json.dumps({"title": json.loads(listing.read_text())["title"]}))
+    with pytest.raises(vlmcap.VlmcapError, match="can't be told from yours"):
+        scaling.report(tmp_path / "report")

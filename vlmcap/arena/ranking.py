@@ -314,6 +314,7 @@ def rank(
     """
     method = _method(interval, level, resamples, seed, listed(control))
     check_gap(gap)
+    by = None if str(by).lower() == "none" else by
     if metadata is not None and not by:
         raise VlmcapError("--metadata needs --by, the column that groups the images.")
     cast = read_votes(

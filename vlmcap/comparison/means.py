@@ -141,6 +141,7 @@ def compare(
     """
     if gap is not None and not 1e-12 < gap < inf:
         raise VlmcapError(f"The gap must be a difference above 0, such as 0.02, not {gap}.")
+    by = None if str(by).lower() == "none" else by
     rows = read_scores(scores, columns=columns, cluster=cluster, by=by, models=listed(models))
     _check_models(rows.dropna(subset="score"))
     if not rows["cluster"].any():

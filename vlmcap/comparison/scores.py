@@ -51,6 +51,9 @@ def _names_items(cells: Column) -> bool:
     return len(set(texts)) == len(texts) > 2 and (serial or not _holds_scores(cells))
 
 
+_METRICS = {"bleu1", "bleu4", "meteor", "rouge_l", "cider", "clip_cosine", "clip_score", "chair_s", "chair_i"}
+
+
 def _unnamed_scores(sheet: Sheet, taken: Mapping[str, str], alone: bool) -> list[str]:
     """The column of the score, or if the table is wide one for each model."""
     found = [
@@ -65,6 +68,11 @@ def _unnamed_scores(sheet: Sheet, taken: Mapping[str, str], alone: bool) -> list
             "give the file that the harness wrote after marking, or mark them with vlmcap bench score."
         )
     may_be_wide = alone and not logged and "model" not in taken
+    if may_be_wide and len(_METRICS.intersection(found)) > 1:
+        raise VlmcapError(
+            f"{sheet.name} has one model's scores, with a column for each metric. To compare models, give a table for each "
+            "and name one metric with --column score=NAME."
+        )
     return found if len(found) == 1 or may_be_wide else []
 
 

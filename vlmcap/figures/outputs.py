@@ -165,7 +165,11 @@ def publish(draft: Outputs, folder: Path) -> Path:
         inner = folder / "-".join(re.findall(r"\w+", title.lower()))
         warn(f"{folder} holds another kind of report, so this one goes into {inner}.")
         return publish(draft, inner)
-    hashes = {name: value for listed in listings.values() for name, value in listed.get("files", {}).items()}
+    if any("files" not in listed for listed in listings.values()):
+        raise VlmcapError(
+            f"{folder} holds a report whose files can't be told from yours. Delete it, or name another folder."
+        )
+    hashes = {name: value for listed in listings.values() for name, value in listed["files"].items()}
     earlier = [
         path for path in folder.glob("*") if path.name in hashes and hashes[path.name] == file_hash(path)
     ]

@@ -446,7 +446,9 @@ def align(sets: Sequence[CaptionSet], references: CaptionsLike | None, columns: 
     named = {role: name for role, name in named.items() if header_key(name) not in ("", "none")}
     for role, name in named.items():
         if header_key(name) not in {header_key(one.roles.get(role)) for one in tables}:
-            raise VlmcapError(f"No table has a column {quoted(name)} for the {role}. Check --column.")
+            raise VlmcapError(
+                f"No table has a column {quoted(name)} for the {role}. Add it to the captions or references, or check its name."
+            )
 
     captions = {}
     every_id: dict[str, str] = {}

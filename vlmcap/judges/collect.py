@@ -231,6 +231,7 @@ def plan_audit(
     settings
         For the models and the run, as in `caption`.
     """
+    cluster = None if str(cluster).lower() == "none" else cluster
     design = Design().changed(
         a=a, b=b, tuning=tuning, threshold=threshold, margin=margin, cluster=cluster, by=by
     )

@@ -185,7 +185,7 @@ def compare_captions(
             model for model in models if too_long_for_cider(model, aligned.systems[model], inputs.references)
         ]
     name = group_column(columns["by"], [*_TAKEN, *NO_SCORES, *METRICS]) if "by" in aligned.labels else None
-    result = CaptionComparison(inputs, models, too_long, name, level)
+    result = CaptionComparison(inputs, models, too_long, name, cluster, level)
     if "cluster" in aligned.labels:
         for note in result.notes:
             warn(note)

@@ -52,6 +52,7 @@ class CaptionComparison(Result):
     _models: dict[str, Measured]
     too_long: list[str]
     by: str | None
+    cluster: str | None
     level: float
 
     @property
@@ -126,6 +127,9 @@ class CaptionComparison(Result):
         """Each caption's scores."""
         scores = {metric: paired.rows["score"] for metric, paired in self._paired.items()}
         rows = self._rows[["model", "item"]].rename(columns={"item": "image"}).join(pd.DataFrame(scores))
+        for role, name in [("by", self.by), ("cluster", self.cluster)]:
+            if name and role in self._inputs.aligned.labels and name not in rows:
+                rows[name] = self._rows[role]
         if self._inputs.embedded:
             rows["embedding_model"] = str(self._inputs.embedding_model)
         return rows
