@@ -53,7 +53,7 @@ def test_every_image_scores_as_in_the_official_scorer(name, candidates, referenc
 
 
 def test_thirteen_systems_and_the_committed_table(datasets, expected, root):
-    official = pd.read_csv(expected / "coco-karpathy.corpus.csv", index_col="model").rename(columns=NAMES)
+    official = pd.read_csv(expected / "coco-karpathy.corpus.csv", index_col="system").rename(columns=NAMES)
     files = [datasets / f"coco-karpathy/{system}.json" for system in official.index]
     table = vlmcap.compare_captions(files, datasets / KARPATHY, metrics="bleu,rouge_l,cider").table
     committed = pd.read_csv(root / "data/metrics/systems.csv", index_col="model")

@@ -2587,6 +2587,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                            'vlmcap/scoring/scores.py'),
                                        'vlmcap.scoring.scores.CaptionComparison.claims': ( 'lib/scoring/scores.html#captioncomparison.claims',
                                                                                            'vlmcap/scoring/scores.py'),
+                                       'vlmcap.scoring.scores.CaptionComparison.embedding_model': ( 'lib/scoring/scores.html#captioncomparison.embedding_model',
+                                                                                                    'vlmcap/scoring/scores.py'),
                                        'vlmcap.scoring.scores.CaptionComparison.images': ( 'lib/scoring/scores.html#captioncomparison.images',
                                                                                            'vlmcap/scoring/scores.py'),
                                        'vlmcap.scoring.scores.CaptionComparison.intervals': ( 'lib/scoring/scores.html#captioncomparison.intervals',

@@ -65,6 +65,11 @@ class CaptionComparison(Result):
         """The images that have references but no caption."""
         return self._inputs.aligned.unscored
 
+    @property
+    def embedding_model(self) -> str | None:
+        """The model behind the embedding scores, if there are any."""
+        return str(self._inputs.embedding_model) if self._inputs.embedded else None
+
     @cached_property
     def _rows(self) -> pd.DataFrame:
         """A row for each model and image, with the image's group and any cluster."""
@@ -130,8 +135,8 @@ class CaptionComparison(Result):
         for role, name in [("by", self.by), ("cluster", self.cluster)]:
             if name and role in self._inputs.aligned.labels and name not in rows:
                 rows[name] = self._rows[role]
-        if self._inputs.embedded:
-            rows["embedding_model"] = str(self._inputs.embedding_model)
+        if self.embedding_model:
+            rows["embedding_model"] = self.embedding_model
         return rows
 
     @cached_property
