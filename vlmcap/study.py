@@ -4,10 +4,8 @@
 
 # %% auto #0
 __all__ = ['STANDARD', 'destination', 'save_data', 'read_data', 'apart', 'show', 'Study', 'save_readme', 'Claim', 'LEVEL',
-           'PALETTE', 'coverage', 'find_leader', 'find_support', 'interval_chart', 'is_own', 'locate', 'looks',
-           'matrix_chart', 'mean_support', 'paper_style', 'plot_ranking', 'plot_trajectory', 'plot_win_probability',
-           'plural', 'read_vocabulary', 'reference_line', 'rendered_dataset', 'replay', 'schedule_errors',
-           'simulate_votes', 'stopping_studies', 'work_folder']
+           'PALETTE', 'find_leader', 'interval_chart', 'is_own', 'locate', 'matrix_chart', 'paper_style', 'plural',
+           'reference_line', 'work_folder']
 
 # %% ../nbs/lib/study.ipynb #30114232
 # ruff: noqa: F401, RUF100
@@ -19,11 +17,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import lazy_loader
 import pandas as pd
 from PIL import Image
 
-from .arena.report import plot_ranking, plot_trajectory, plot_win_probability
-from .arena.simulation import coverage, looks, replay, schedule_errors, simulate_votes, stopping_studies
 from .datasets import is_own, locate
 from .errors import check_choice, warn
 from .figures.charts import PALETTE, interval_chart, matrix_chart, paper_style, reference_line
@@ -31,39 +28,42 @@ from .figures.outputs import LEVEL, Claim, Outputs, contents_markdown
 from .files.formats import markdown_text, to_csv, to_markdown
 from .files.read import read_results
 from .files.text import PathLike, plural, read_json, write_file
-from .metrics.chair import read_vocabulary
-from .metrics.claims import find_support, mean_support
 from .result import Result, find_leader
-from .scaling.data import rendered_dataset
 from .settings import load_settings, work_folder
 
 _all_ = [
     "Claim",
     "LEVEL",
     "PALETTE",
-    "coverage",
     "find_leader",
-    "find_support",
     "interval_chart",
     "is_own",
     "locate",
-    "looks",
     "matrix_chart",
-    "mean_support",
     "paper_style",
-    "plot_ranking",
-    "plot_trajectory",
-    "plot_win_probability",
     "plural",
-    "read_vocabulary",
     "reference_line",
-    "rendered_dataset",
-    "replay",
-    "schedule_errors",
-    "simulate_votes",
-    "stopping_studies",
     "work_folder",
 ]
+
+# %% ../nbs/lib/study.ipynb #eceaef6b
+__getattr__, _, _ = lazy_loader.attach(
+    "vlmcap",
+    submod_attrs={
+        "arena.report": ["plot_ranking", "plot_trajectory", "plot_win_probability"],
+        "arena.simulation": [
+            "coverage",
+            "looks",
+            "replay",
+            "schedule_errors",
+            "simulate_votes",
+            "stopping_studies",
+        ],
+        "metrics.chair": ["read_vocabulary"],
+        "metrics.claims": ["find_support", "mean_support"],
+        "scaling.data": ["rendered_dataset"],
+    },
+)
 
 # %% ../nbs/lib/study.ipynb #2bd305a4
 _SOURCES = ("published", "recomputed", "measured", "simulated")

@@ -88,6 +88,14 @@ def _parameters(step: Step, folder: Path) -> dict[str, Any]:
     return step.spec.parameters | inputs | {"out": str(folder)}
 
 # %% ../../nbs/lib/pipeline/kernels.ipynb #914cf690
+_KERNEL_ARGUMENTS = [
+    "--log-level=CRITICAL",  # a kernel that is slow to stop logs its interruption
+    # Much of a short step is the garbage collector searching what was imported, on the way and at the end.
+    "--IPKernelApp.exec_lines=__import__('gc').set_threshold(50_000)",
+    "--IPKernelApp.exec_lines=__import__('atexit').register(__import__('gc').freeze)",
+]
+
+
 @dataclass
 class Kernels:
     """A rebuild's kernels: where they keep their work, the folder that they run in, and those `started`."""
@@ -144,9 +152,7 @@ class Kernels:
                     kernel_name="python3",
                     language="python",
                     kernel_manager_class=self._manager(),
-                    extra_arguments=[
-                        "--log-level=CRITICAL"
-                    ],  # a kernel that is slow to stop logs its interruption
+                    extra_arguments=_KERNEL_ARGUMENTS,
                     start_timeout=300,
                     request_save_on_cell_execute=False,  # it would write the whole notebook twice for each cell
                     progress_bar={"desc": step.spec.name, "unit": "cell", "leave": False}
