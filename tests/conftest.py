@@ -43,6 +43,7 @@ def require(need):
 def pytest_sessionstart():
     """A test that turns to the hub, in whatever way, needs it."""
     if "models" in needs.lacking():
+        huggingface_hub.constants.HF_HUB_OFFLINE = False  # or it gives up before it asks for a client
         huggingface_hub.set_client_factory(lambda: require("models"))
 
 

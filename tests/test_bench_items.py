@@ -350,6 +350,7 @@ def test_the_release_by_name_from_a_local_hub(release, tmp_path):
             "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
             "HF_HOME": str(tmp_path / "hub"),
             "NO_PROXY": "127.0.0.1",
+            "HF_HUB_OFFLINE": "0",
         }
         names = ["hf:owner/name", "hf:owner/name@v1", "hf:owner/name,revision=v2"]
         script = f"from vlmcap.comparebench.items import read_items\nfor name in {names}: print(len(read_items(name)))"

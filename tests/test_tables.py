@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vlmcap import VlmcapError, VlmcapWarning
-from vlmcap.files import records, text
+from vlmcap.files import formats, text
 from vlmcap.files.captions import match_images
 from vlmcap.files.cells import as_numbers, cell_value, looks_like
 from vlmcap.files.read import Role, open_sheet, read, read_results, say, warn_unused
@@ -168,11 +168,11 @@ def test_users_text_stays_text(tmp_path):
     frame = pd.DataFrame(
         {"model": ["=SUM(A1)", "a_b & $c$", "<b>|x", "'=q"], "score": [-1.5, 1, 2, float("nan")]}
     )
-    assert records.to_csv(frame).splitlines()[1] == "'=SUM(A1),-1.5"
-    assert r"a\_b \& \$c\$ &" in records.to_latex(frame)
-    assert r"| \<b\>\|x |" in records.to_markdown(frame)
-    assert json.loads(records.to_json(frame))[3] == {"model": "'=q", "score": None}
-    (tmp_path / "t.csv").write_text(records.to_csv(frame))
+    assert formats.to_csv(frame).splitlines()[1] == "'=SUM(A1),-1.5"
+    assert r"a\_b \& \$c\$ &" in formats.to_latex(frame)
+    assert r"| \<b\>\|x |" in formats.to_markdown(frame)
+    assert json.loads(formats.to_json(frame))[3] == {"model": "'=q", "score": None}
+    (tmp_path / "t.csv").write_text(formats.to_csv(frame))
     pd.testing.assert_frame_equal(read_results("t.csv", text=["model"]), frame)
 
 
