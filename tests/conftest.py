@@ -55,7 +55,7 @@ def pytest_terminal_summary(terminalreporter, config):
     lines = []
     for need in needs.lacking():
         examples = sum(source.count(f'"#| {need}') for source in sources)
-        if need in skips:
+        if need in skips or examples:
             lines.append(
                 f"{need}: {skips.count(need)} tests, {examples} notebook cells. To run them, {needs.HOW_TO_GET[need]}."
             )
